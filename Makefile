@@ -1,0 +1,41 @@
+CONFIG = demo
+DATA =
+SET =
+PYTHON = python3
+VENV = .venv
+# With an NVIDIA driver, the newest torch. Without one, the release that the tests run on.
+TORCH = $(if $(shell command -v nvidia-smi),torch,torch==2.13.0)
+
+# These two reach the shell as variables, so that any character in a path stays text.
+override CONFIG := $(value CONFIG)
+override DATA := $(value DATA)
+export CONFIG DATA
+
+BIN = $(VENV)/bin
+
+.PHONY: finetune eval test lint bench
+.NOTPARALLEL:
+
+finetune eval: $(VENV)/.installed
+	@$(BIN)/leakgauge $@ "$$CONFIG" $(if $(DATA),"data.path=$$DATA") $(SET)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=src $(BIN)/lint-imports
+
+bench: $(VENV)/.installed
+	@$(BIN)/python benchmarks/speed.py $(SET)
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet '$(TORCH)' --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""The validated settings, and the presets."""

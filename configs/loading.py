@@ -1,0 +1,101 @@
+"""From a preset's name or a YAML file, and `key=value` overrides, to a Config."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from leakgauge.configs.schema import Config, Section
+from leakgauge.errors import LeakgaugeError
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+
+Settings = dict[str, Any]
+
+
+def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
+    path = PRESETS.get(source, Path(source))
+    if not path.is_file():
+        raise LeakgaugeError(f"{source} is neither a YAML file nor a preset ({', '.join(PRESETS)}).")
+    settings = {"name": path.stem} | _read(path)
+    for override in overrides:
+        settings = _merge(settings, _parse_override(override))
+    try:
+        return Config.model_validate({"output": f"runs/{settings['name']}"} | settings)
+    except ValidationError as error:
+        raise LeakgaugeError(f"{source}: {_explain(error.errors()[0])}") from None
+
+
+def _read(path: Path) -> Settings:
+    settings = _parse_yaml(path.read_bytes(), str(path)) or {}
+    if not isinstance(settings, dict):
+        raise LeakgaugeError(f"{path} must hold `key: value` settings.")
+    if "extends" not in settings:
+        return settings
+    parent = str(settings.pop("extends"))
+    if parent not in PRESETS:
+        raise LeakgaugeError(f"{path}: extends must name a preset ({', '.join(PRESETS)}).")
+    return _merge(_read(PRESETS[parent]), settings)
+
+
+def _parse_override(override: str) -> Settings:
+    key, _, text = override.partition("=")
+    if not key or not text:
+        raise LeakgaugeError(f"Cannot read the override {override}. Write key=value, as in train.epochs=2.")
+    # Scalars stay strings for the schema to convert: YAML would read a folder called `no` as False.
+    value = _parse_yaml(text, key) if text == "null" or text[0] in "[{" else text
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def _merge(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two `privacy:` sections, which would silently drop the first one's ε."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(content: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(content, _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise LeakgaugeError(f"{origin}{line}: {error.problem}. Correct the YAML.") from None
+    except yaml.YAMLError:
+        raise LeakgaugeError(f"{origin} is not YAML text. Save it as UTF-8.") from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        close = get_close_matches(key.lower(), setting_keys(), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists the settings."
+        return f"unknown setting {key}. {hint}"
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def setting_keys(section: type[Section] = Config, prefix: str = "") -> list[str]:
+    """The dotted name of every section and setting."""
+    keys = []
+    for name, field in section.model_fields.items():
+        keys.append(prefix + name)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                keys += setting_keys(kind, f"{prefix}{name}.")
+    return keys

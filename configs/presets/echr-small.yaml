@@ -1,0 +1,10 @@
+# distilgpt2 on a sample of ECHR paragraphs. Sized for two CPU cores.
+data:
+  corpus: echr
+  sample: {records: 1800, min_chars: 100, max_chars: 400, named_share: 0.4}
+split:
+  control: 0.25
+attacks:
+  extraction: {samples: 400, baseline_samples: 1200, tokens: 64}
+  reconstruction: {targets: 60, samples: 32, tokens: 10}
+  inference: {targets: 120, candidates: 20}

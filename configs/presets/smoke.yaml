@@ -1,0 +1,16 @@
+# A tiny model with random weights on the real code path. It checks an install; its figures mean little.
+data:
+  demo_records: 100
+model:
+  random: {layers: 2, heads: 2, head_width: 32}
+train:
+  epochs: 4
+  batch_size: 4
+  learning_rate: 5.0e-3
+privacy:
+  batch_size: 16
+  learning_rate: 5.0e-3
+attacks:
+  extraction: {samples: 16, baseline_samples: 32, tokens: 24}
+  reconstruction: {targets: 6, samples: 4, tokens: 6}
+  inference: {targets: 10, candidates: 5}

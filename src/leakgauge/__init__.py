@@ -1,0 +1,1 @@
+"""Measure how much personal information a fine-tuned language model leaks."""

@@ -1,0 +1,42 @@
+"""Batches of token rows of similar length."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from leakgauge.runtime import team
+
+R = TypeVar("R")
+
+Row = Sequence[int]
+
+
+def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
+    """Indices in batches, longest first, each within `budget` once padded. An oversized row goes alone."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if batches and (len(batches[-1]) + 1) * lengths[batches[-1][0]] <= budget:
+            batches[-1].append(index)
+        else:
+            batches.append([index])
+    return batches
+
+
+def map_batches(
+    function: Callable[[list[int]], Sequence[R]], lengths: Sequence[int], budget: int, label: str
+) -> list[R]:
+    """Call `function` on each batch of indices, across the team. The results come back in index order."""
+    batches = by_length(lengths, budget)
+    results: dict[int, R] = {}
+    for batch, values in zip(batches, team.spread(function, batches, label), strict=True):
+        results.update(zip(batch, values, strict=True))
+    return [results[index] for index in range(len(lengths))]
+
+
+def padded(rows: Sequence[Row], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+    """Token ids and a mask of the real ones. The mask comes from lengths, so a true EOS is never hidden."""
+    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+    ids = torch.nn.utils.rnn.pad_sequence(tensors, True, padding_value=-1, padding_side=side).to(device)
+    return ids.clamp(min=0), ids >= 0

@@ -1,0 +1,74 @@
+"""The device, the precision that suits it, and how much memory a batch may take."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from leakgauge.errors import LeakgaugeError
+
+# A CPU is no faster on larger batches than this, and a container may have less memory than it sees.
+MOST_CPU_BATCH_BYTES = 3 * 2**30
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """`dtype` is that of matrix products. Trained weights, their updates and the noise are always fp32."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def detect(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        if device == "cuda" and not torch.cuda.is_available():
+            raise LeakgaugeError("compute.device is cuda, but torch sees no GPU. Set compute.device=auto.")
+        if device != "cpu" and torch.cuda.is_available():
+            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+            torch.cuda.set_device(chosen)
+            native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            chosen = torch.device("cpu")
+            native_bf16 = torch.cpu._is_avx512_bf16_supported()
+            _keep_freed_memory()
+        bf16 = native_bf16 if precision == "auto" else precision == "bf16"
+        return cls(chosen, torch.bfloat16 if bf16 else torch.float32)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def batch_tokens(self) -> int:
+        """Tokens per forward pass when nothing is trained."""
+        return 16_384 if self.on_gpu else 1024
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def batch_bytes(self) -> int:
+        """Half of this process's share of the free memory."""
+        if self.on_gpu:
+            torch.cuda.empty_cache()
+            return torch.cuda.mem_get_info(self.device)[0] // 2
+        share = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return min(share // 2, MOST_CPU_BATCH_BYTES)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.on_gpu else "CPU"
+        return f"{name}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, to be faulted in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_max, 0)
+        libc.mallopt(m_trim_threshold, 2**31 - 1)

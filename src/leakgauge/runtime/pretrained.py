@@ -1,0 +1,58 @@
+"""Loading models from the hub or a folder: safetensors only, and no remote code."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from torch import nn
+
+from leakgauge.errors import LeakgaugeError
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def load_model(auto_class: Any, name: str) -> Any:
+    """The model in fp32, ready for inference. Weights that the files lack are an error, never random."""
+    with loading(name):
+        model, info = auto_class.from_pretrained(
+            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+        )
+    if missing := sorted(info["missing_keys"]):
+        raise LeakgaugeError(
+            f"The model {name} is not a complete {type(model).__name__}: it lacks {missing[0]}. "
+            "Name a model that was trained for this job."
+        )
+    return model.eval()
+
+
+def load_tokenizer(name: str) -> Any:
+    with loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # Without its files, transformers builds a tokenizer that knows the special tokens and nothing else.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise LeakgaugeError(f"The model {name} has no tokenizer. Save the tokenizer's files beside it.")
+    return tokenizer
+
+
+def weights_digest(model: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, parameter in model.named_parameters():
+        digest.update(name.encode())
+        digest.update(parameter.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise LeakgaugeError(
+            f"Cannot load the model {name}. Give a hub id or a folder with safetensors weights. ({cause})"
+        ) from error
