@@ -1,0 +1,1 @@
+"""Records, corpora, the split and the run folder."""
