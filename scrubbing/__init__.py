@@ -1,0 +1,1 @@
+"""Finding PII, and replacing it."""
