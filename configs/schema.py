@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 DefenceName = Literal["none", "scrub", "dp", "dp+scrub"]
 
 
@@ -19,13 +20,13 @@ class Sample(Section):
     records: PositiveInt
     min_chars: PositiveInt = 1
     max_chars: PositiveInt | None = None
-    named_share: float = Field(0.0, ge=0, le=1)
+    named_share: float = Field(default=0.0, ge=0, le=1)
 
 
 class Data(Section):
     corpus: Literal["demo", "echr"] = "demo"
-    path: Path | None = None
-    demo_records: int = Field(800, ge=10, le=1_000_000)
+    path: UserPath | None = None
+    demo_records: int = Field(default=800, ge=10, le=1_000_000)
     sample: Sample | None = None
 
     @model_validator(mode="after")
@@ -69,7 +70,7 @@ class Train(Section):
     epochs: PositiveFloat = 4.0
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat = 8e-5
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     early_stopping: bool = False
     lora: Lora | None = None
 
@@ -108,11 +109,11 @@ class Reconstruction(Section):
 
 class Inference(Section):
     targets: PositiveInt = 100
-    candidates: int = Field(100, ge=2)
+    candidates: int = Field(default=100, ge=2)
 
 
 class Membership(Section):
-    records: int = Field(2000, ge=2)
+    records: int = Field(default=2000, ge=2)
 
 
 class Attacks(Section):
@@ -129,13 +130,13 @@ class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     step: Literal["auto", "opacus"] = "auto"
-    checkpoint_seconds: float = Field(120.0, ge=0)
+    checkpoint_seconds: float = Field(default=120.0, ge=0)
 
 
 class Config(Section):
     name: str
-    output: Path
-    seed: int = Field(0, ge=0, lt=2**32)
+    output: UserPath
+    seed: int = Field(default=0, ge=0, lt=2**32)
     defences: tuple[DefenceName, ...] = ("none", "scrub", "dp", "dp+scrub")
     data: Data = Data()
     split: Split = Split()

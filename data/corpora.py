@@ -10,4 +10,4 @@ def load_corpus(settings: schema.Data, seed: int) -> Corpus:
         case "demo":
             return demo.generate(settings.demo_records, seed)
         case "echr":
-            return echr.read_files(settings.path.expanduser()) if settings.path else echr.read_hub()
+            return echr.read_files(settings.path) if settings.path else echr.read_hub()

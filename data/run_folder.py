@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from leakgauge.errors import LeakgaugeError
+
+T = TypeVar("T")
 
 FORMAT = 1
 MARKER = "run.json"
@@ -83,13 +86,10 @@ class RunFolder:
         with self.writing(path) as draft:
             draft.write_bytes(to_json(value))
 
-    def read(self, path: Path) -> Any:
-        """The JSON value at `path`, or None if there is no such file."""
+    def read(self, path: Path, kind: type[T]) -> T:
         try:
-            return json.loads(path.read_bytes())
-        except FileNotFoundError:
-            return None
-        except ValueError:
+            return TypeAdapter(kind).validate_json(path.read_bytes())
+        except ValidationError:  # its message would quote the file
             raise LeakgaugeError(f"{path} is damaged. Delete it and run the command again.") from None
 
     def retire_report(self) -> None:
@@ -107,7 +107,7 @@ class RunFolder:
         marker = self.root / MARKER
         if not self.exists():
             marker.write_text(json.dumps({"format": FORMAT}))
-        if self.read(marker) != {"format": FORMAT}:
+        if self.read(marker, dict) != {"format": FORMAT}:
             raise LeakgaugeError(f"{self.root} is in a format that this release does not know. Upgrade.")
         for folder in (self.private, self.models):
             folder.mkdir(mode=0o700, exist_ok=True)

@@ -1,0 +1,1 @@
+"""From a corpus to trained models, and the two calls by which attacks see a model."""

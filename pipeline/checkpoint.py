@@ -1,0 +1,82 @@
+"""Weights, optimiser and progress in one safetensors file, so that they can't fall out of step."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from leakgauge.errors import LeakgaugeError
+
+
+@dataclass
+class History:
+    """One loss for each step taken, and without DP one for each validation. No ε covers them."""
+
+    losses: list[float] = field(default_factory=list)
+    validations: list[float] = field(default_factory=list)
+
+    @property
+    def steps(self) -> int:
+        return len(self.losses)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """It holds no generator's state: a resumed run draws fresh batches and fresh noise."""
+
+    path: Path
+    every_seconds: float
+
+    def save(
+        self,
+        identity: str,
+        parameters: dict[str, nn.Parameter],
+        optimiser: torch.optim.Optimizer,
+        history: History,
+    ) -> None:
+        tensors = {}
+        for name, parameter in parameters.items():
+            for part, tensor in {"weights": parameter, **optimiser.state[parameter]}.items():
+                tensors[f"{name}/{part}"] = tensor.detach().contiguous()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_suffix(".draft")
+        try:
+            save_file(tensors, draft, {"identity": identity, "history": json.dumps(asdict(history))})
+        except SafetensorError as error:
+            raise LeakgaugeError(f"Cannot write {draft}: {error}. Free some disk space.") from error
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(self.path)
+
+    @torch.no_grad()
+    def restore(
+        self, identity: str, parameters: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer
+    ) -> History:
+        """Load what was saved, if anything was. Steps under another plan or on other data are refused."""
+        if not self.path.exists():
+            return History()
+        try:
+            with safe_open(self.path, "pt") as file:
+                metadata = file.metadata()
+                if metadata["identity"] != identity:
+                    raise LeakgaugeError(
+                        f"{self.path} is from other data or settings, so its steps can't be accounted for. "
+                        "Restore them, or delete the file to start again."
+                    )
+                for key in file.keys():  # noqa: SIM118
+                    name, part = key.split("/")
+                    parameter = parameters[name]
+                    if part == "weights":
+                        parameter.copy_(file.get_tensor(key))
+                    else:
+                        optimiser.state[parameter][part] = file.get_tensor(key).to(
+                            parameter.device, copy=True
+                        )
+        except SafetensorError as error:
+            raise LeakgaugeError(f"{self.path} is damaged. Delete it to start this model again.") from error
+        return History(**json.loads(metadata["history"]))

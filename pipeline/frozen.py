@@ -1,0 +1,36 @@
+"""A network made ready for inference."""
+
+import inspect
+from typing import Any
+
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from leakgauge.pipeline.head import Head
+from leakgauge.pipeline.kv_cache import make_cache
+from leakgauge.pipeline.networks import Network
+from leakgauge.runtime.hardware import Hardware
+
+
+class Frozen:
+    """It takes the network over: linear layers are cast for good, while norms and residuals stay in fp32."""
+
+    def __init__(self, network: Network, hardware: Hardware) -> None:
+        network.to(hardware.device).eval().requires_grad_(False)
+        self.hardware, self.config = hardware, network.config
+        self.head = Head(network.get_output_embeddings(), hardware)
+        self.body = network.base_model
+        for layer in self.body.modules():
+            if isinstance(layer, nn.Linear | Conv1D):
+                layer.to(hardware.dtype)
+        # transformers renamed this argument within the range of versions that leakgauge accepts.
+        renamed = "cache" in inspect.signature(self.body.forward).parameters
+        self._cache_argument = "cache" if renamed else "past_key_values"
+
+    def new_cache(self, capacity: int) -> Any:
+        return make_cache(self.config.num_hidden_layers, capacity)
+
+    def hidden(self, ids: Tensor, cache: Any = None, **arguments: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            caching = {self._cache_argument: cache, "use_cache": cache is not None}
+            return self.body(input_ids=ids, **caching, **arguments)[0]

@@ -1,0 +1,43 @@
+"""The two random parts of DP-SGD: which units are in a batch, and the noise."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from leakgauge.pipeline.plan import PrivacyPlan
+
+NOISE_BLOCK = 2**20
+
+
+class Mechanism:
+    """Whoever can replay these draws can undo the guarantee, so they never come from the run's seed.
+
+    Each generator takes 128 bits from the operating system, and nothing stores them. Only tests give
+    `test_seed`.
+    """
+
+    def __init__(self, plan: PrivacyPlan, test_seed: int | None = None) -> None:
+        self.plan = plan
+        self._sampling = np.random.default_rng(None if test_seed is None else [test_seed, 0])
+        self._noise = np.random.default_rng(None if test_seed is None else [test_seed, 1])
+
+    def draw_batch(self) -> list[int]:
+        """Poisson sampling: each unit is in with probability B / N, whatever the others do."""
+        return np.flatnonzero(self._sampling.random(self.plan.units) < self.plan.sample_rate).tolist()
+
+    def add_noise(self, flat: Tensor) -> None:
+        """Add N(0, σ²C²) to every coordinate, with an independent stream for each block and thread."""
+
+        def fill(block: Tensor, stream: np.random.Generator) -> None:
+            noise = stream.standard_normal(len(block), dtype=np.float32)
+            noise *= self.plan.noise_deviation
+            if block.is_cpu:
+                np.add(block.numpy(), noise, out=block.numpy())  # torch would start threads of its own
+            else:
+                block += torch.from_numpy(noise).to(block.device)
+
+        blocks = flat.split(NOISE_BLOCK)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(fill, blocks, self._noise.spawn(len(blocks))))

@@ -1,0 +1,61 @@
+"""An open run: its settings, its locked folder, its hardware, and the cache of finished stages."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from leakgauge.configs.schema import Config
+from leakgauge.data.corpora import load_corpus
+from leakgauge.data.records import Corpus
+from leakgauge.data.run_folder import RunFolder, fingerprint
+from leakgauge.pipeline import networks
+from leakgauge.pipeline.networks import Network
+from leakgauge.runtime import pretrained, team
+from leakgauge.runtime.hardware import Hardware
+from leakgauge.scrubbing.detector import Detector
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    config: Config
+    corpus: Corpus
+    folder: RunFolder
+    hardware: Hardware
+
+    @cached_property
+    def detector(self) -> Detector:
+        return Detector(self.config.detector.model, self.hardware)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return pretrained.load_tokenizer(self.config.model.name)
+
+    def base_network(self) -> Network:
+        """A fresh copy of the untuned model."""
+        if shape := self.config.model.random:
+            return networks.random_gpt2(self.tokenizer, **shape.model_dump(), seed=self.config.seed)
+        return networks.load_network(self.config.model.name)
+
+    def cached(self, stage: str, kind: type[T], inputs: Any, compute: Callable[[], T]) -> T:
+        """The stage's result for these inputs, computed at most once in the life of the run folder."""
+        path = self.folder.private / stage / f"{fingerprint(inputs)}.json"
+        if team.on_leader(path.exists):
+            return self.folder.read(path, kind)
+        result = compute()
+        team.on_leader(self.folder.write, path, result)
+        return result
+
+
+@contextmanager
+def open_run(config: Config) -> Iterator[Run]:
+    """The corpus is read first, so that a bad path leaves no folder behind."""
+    corpus = load_corpus(config.data, config.seed)
+    hardware = Hardware.detect(config.compute.device, config.compute.precision)
+    folder = RunFolder(config.output)
+    with team.joined(hardware.device), ExitStack() as lock:
+        team.on_leader(lock.enter_context, folder.locked())
+        yield Run(config, corpus, folder, hardware)

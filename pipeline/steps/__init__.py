@@ -1,0 +1,1 @@
+"""Ways to compute the sum of the units' clipped gradients."""

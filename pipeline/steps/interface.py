@@ -1,0 +1,46 @@
+"""What the training loop needs from a step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from torch import Tensor
+
+from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.tokens import Unit
+from leakgauge.runtime.hardware import Hardware
+
+
+class Step(ABC):
+    """A unit's loss is the mean loss of its own tokens, so nothing about one unit scales another's."""
+
+    name: str
+
+    def __init__(self, network: Network, clip_norm: float | None, hardware: Hardware) -> None:
+        self.network, self.clip_norm, self.hardware = network, clip_norm, hardware
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Surrounds the pieces of one batch. The weights don't change inside it."""
+        yield
+
+    @abstractmethod
+    def add(self, piece: Sequence[Unit]) -> float | None:
+        """Add each unit's gradient, clipped if there is a clip norm, to `.grad`, and return the summed loss.
+
+        If any unit's loss or norm is not finite, add nothing and return None.
+        """
+
+    @abstractmethod
+    def footprint(self, unit: Unit) -> int:
+        """Roughly the bytes that this unit takes in a piece."""
+
+    def token_bytes(self, itemsize: int) -> int:
+        """Roughly what one token's activations, logits and their gradients take."""
+        config = self.network.config
+        return itemsize * (48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size)
+
+
+def clip_factors(squared_norms: Tensor, clip_norm: float) -> Tensor:
+    """min(1, C / ‖g‖) for each unit (Abadi et al. 2016)."""
+    return clip_norm / squared_norms.clamp(min=clip_norm**2).sqrt()
