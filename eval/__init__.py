@@ -1,0 +1,1 @@
+"""Attacks, their statistics, and the report."""

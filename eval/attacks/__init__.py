@@ -1,0 +1,1 @@
+"""One file for each attack of Lukas et al. 2023."""
