@@ -8,7 +8,7 @@ from torch import Tensor
 
 from leakgauge.pipeline.plan import PrivacyPlan
 
-NOISE_BLOCK = 2**20
+NOISE_BLOCK = 2**18
 
 
 class Mechanism:
@@ -31,8 +31,7 @@ class Mechanism:
         """Add N(0, σ²C²) to every coordinate, with an independent stream for each block and thread."""
 
         def fill(block: Tensor, stream: np.random.Generator) -> None:
-            noise = stream.standard_normal(len(block), dtype=np.float32)
-            noise *= self.plan.noise_deviation
+            noise = gaussian(stream, len(block), self.plan.noise_deviation)
             if block.is_cpu:
                 np.add(block.numpy(), noise, out=block.numpy())  # torch would start threads of its own
             else:
@@ -41,3 +40,16 @@ class Mechanism:
         blocks = flat.split(NOISE_BLOCK)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(fill, blocks, self._noise.spawn(len(blocks))))
+
+
+def gaussian(stream: np.random.Generator, count: int, deviation: float) -> np.ndarray:
+    """Box-Muller in fp32, which vectorises where numpy's own sampler does not.
+
+    The radius comes from 63 random bits and so reaches 9.3 deviations. From an fp32 uniform it would stop at
+    5.8, and an output beyond the noise's reach gives a record away.
+    """
+    pairs = (count + 1) // 2
+    uniform = stream.integers(1, 2**63, pairs).astype(np.float32) * 2.0**-63
+    radius = deviation * np.sqrt(-2 * np.log(uniform))
+    angle = 2 * np.pi * stream.random(pairs, dtype=np.float32)
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]

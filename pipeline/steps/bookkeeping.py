@@ -13,8 +13,9 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 from leakgauge.pipeline.head import Head
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.steps import layers
+from leakgauge.pipeline.steps.groups import Groups
 from leakgauge.pipeline.steps.interface import Step, clip_factors
-from leakgauge.pipeline.steps.packing import Groups, Packed
+from leakgauge.pipeline.steps.packing import Packed
 from leakgauge.pipeline.steps.unit_gradients import Explicit, Ghost, Outer, cheaper_form
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime.hardware import Hardware

@@ -10,35 +10,12 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.steps.groups import Groups
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 
 PACKED_ATTENTION = "leakgauge_packed"
 # Up to this length, the backward pass of torch's fused CPU attention is slower than plain products.
 LONGEST_UNFUSED_WINDOW = 320
-
-
-class Groups:
-    """Consecutive runs of tokens. Only products within a run, such as attention, need them padded."""
-
-    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.count, self.longest = len(lengths), max(lengths)
-        self.lengths = torch.tensor(lengths, device=device)
-        real = torch.arange(self.longest, device=device) < self.lengths[:, None]
-        self.owner, self.position = real.nonzero(as_tuple=True)
-        self._slots = self.owner * self.longest + self.position
-
-    def pad(self, values: Tensor) -> Tensor:
-        """[tokens, …] to [groups, longest, …], filled with zeros."""
-        grid = values.new_zeros(self.count * self.longest, *values.shape[1:])
-        return grid.index_put_((self._slots,), values).unflatten(0, (self.count, self.longest))
-
-    def unpad(self, grid: Tensor) -> Tensor:
-        return grid.flatten(0, 1).index_select(0, self._slots)
-
-    def sum(self, values: Tensor) -> Tensor:
-        """[tokens, width] to [groups, width]."""
-        membership = nn.functional.one_hot(self.owner, self.count).T.to(values.dtype)
-        return (membership @ values).float()
 
 
 @dataclass(frozen=True)
@@ -82,25 +59,25 @@ def _attend_within_windows(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Padding lies to the right of each window, where causal attention never looks."""
-    q, k, v = (
-        packed_windows.pad(x.squeeze(0).transpose(0, 1).to(value.dtype)).transpose(1, 2)
-        for x in (query, key, value)
-    )
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    padded = (packed_windows.pad(x.squeeze(0).transpose(0, 1).to(value.dtype)) for x in (query, key, value))
+    attended = [
+        _causal_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), scale, dropout)
+        for q, k, v in zip(*padded, strict=True)
+    ]
+    return packed_windows.unpad([bucket.transpose(1, 2) for bucket in attended])[None], None
+
+
+def _causal_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
     if (sharing := q.shape[1] // k.shape[1]) > 1:
         k, v = k.repeat_interleave(sharing, 1), v.repeat_interleave(sharing, 1)
-    scale = q.shape[-1] ** -0.5 if scaling is None else scaling
-    if q.is_cpu and packed_windows.longest <= LONGEST_UNFUSED_WINDOW:
-        attended = _unfused_attention(q, k, v, scale, dropout)
-    else:
-        attended = nn.functional.scaled_dot_product_attention(q, k, v, None, dropout, True, scale=scale)
-    return packed_windows.unpad(attended.transpose(1, 2))[None], None
-
-
-def _unfused_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
-    """The scores stay in fp32, as in the fused kernel: some heads' are too large for bf16 to tell apart."""
-    future = torch.full((q.shape[2], q.shape[2]), -torch.inf, device=q.device).triu(1)
-    with torch.autocast(q.device.type, enabled=False):
+    length = q.shape[2]
+    if not q.is_cpu or length > LONGEST_UNFUSED_WINDOW:
+        return nn.functional.scaled_dot_product_attention(q, k, v, None, dropout, True, scale=scale)
+    # The scores stay in fp32, as in the fused kernel: some heads' are too large for bf16 to tell apart.
+    with torch.autocast("cpu", enabled=False):
         queries, keys = (x.contiguous().float().flatten(0, 1) for x in (q, k))
+        future = torch.full((length, length), -torch.inf).triu(1)
         weights = torch.baddbmm(future, queries, keys.mT, alpha=scale).softmax(-1).to(v.dtype)
         return nn.functional.dropout(weights, dropout).unflatten(0, v.shape[:2]) @ v
 

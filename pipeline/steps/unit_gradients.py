@@ -7,7 +7,10 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.steps.packing import Groups
+from leakgauge.pipeline.steps.groups import Groups
+
+# A vocabulary's gradient is added this many rows at a time, so that its temporaries stay small.
+BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,14 @@ class Ghost:
     units: Groups
 
     def squared_norms(self) -> Tensor:
-        """‖Σᵢ LᵢᵀRᵢ‖² = Σᵢⱼ Σ (LᵢLⱼᵀ) ∘ (RᵢRⱼᵀ) (Li et al. 2021; i ≠ j is the cross term of tied weights).
-
-        The most that rounding the two Gram matrices can take away is added back. Without it, a sum whose
-        terms nearly cancel could come out too small in bf16, and the unit would be clipped too little.
-        """
-        padded = [(self.units.pad(term.left), self.units.pad(term.right)) for term in self.terms]
-        total = torch.zeros(self.units.count, device=self.units.lengths.device)
-        for first, second in combinations_with_replacement(padded, 2):
-            lefts, rights = _gram(first[0], second[0]), _gram(first[1], second[1])
-            products = lefts.float() * rights.float()
-            rounding = torch.finfo(rights.dtype).eps * products.abs().sum((1, 2))
-            total += (1 if first is second else 2) * (products.sum((1, 2)) + rounding)
-        return total
+        """‖Σᵢ LᵢᵀRᵢ‖² = Σᵢⱼ Σ (LᵢLⱼᵀ) ∘ (RᵢRⱼᵀ) (Li et al. 2021). i ≠ j is a tied weight's cross term."""
+        norms = []
+        by_term = (zip(self.units.pad(t.left), self.units.pad(t.right), strict=True) for t in self.terms)
+        for bucket in zip(*by_term, strict=True):
+            pairs = combinations_with_replacement(bucket, 2)
+            parts = [(1 if i is j else 2) * _inner_product_bound(*i, *j) for i, j in pairs]
+            norms.append(torch.stack(parts).sum(0))
+        return torch.cat(norms)
 
     def add_to(self, total: Tensor, weights: Tensor) -> None:
         """One product a term for the whole piece: the book-keeping of Bu et al. 2023."""
@@ -67,10 +65,13 @@ class Ghost:
             left, right = term.left, term.right
             if term.is_lookup:
                 total.index_add_(0, left, right * by_token)
-            elif left.shape[1] < right.shape[1]:
-                total += (left * by_token).to(left.dtype).T @ right
+                continue
+            if left.shape[1] < right.shape[1]:
+                left = (left * by_token).to(left.dtype)
             else:
-                total += left.T @ (right * by_token).to(right.dtype)
+                right = (right * by_token).to(right.dtype)
+            for rows, columns in zip(total.split(BLOCK_ROWS), left.split(BLOCK_ROWS, 1), strict=True):
+                rows += columns.T @ right
 
 
 def cheaper_form(terms: Sequence[Outer], units: Groups) -> Ghost | Explicit:
@@ -78,8 +79,23 @@ def cheaper_form(terms: Sequence[Outer], units: Groups) -> Ghost | Explicit:
     size = terms[0].left.shape[-1] * terms[0].right.shape[-1]
     if any(term.is_lookup for term in terms) or 2 * units.longest**2 < size:
         return Ghost(terms, units)
-    each = [(units.pad(term.left).mT @ units.pad(term.right)).float() for term in terms]
+    each = [
+        torch.cat(
+            [a.mT @ b for a, b in zip(units.pad(term.left), units.pad(term.right), strict=True)]
+        ).float()
+        for term in terms
+    ]
     return Explicit(sum(each[1:], each[0]))
+
+
+def _inner_product_bound(left_i: Tensor, right_i: Tensor, left_j: Tensor, right_j: Tensor) -> Tensor:
+    """⟨LᵢᵀRᵢ, LⱼᵀRⱼ⟩ for each unit of a bucket, plus the most that rounding the Gram matrices took away.
+
+    Without that, a sum whose terms nearly cancel could come out too small in bf16, and the unit would be
+    clipped too little.
+    """
+    products = _gram(left_i, left_j).float() * _gram(right_i, right_j).float()
+    return products.sum((1, 2)) + torch.finfo(right_i.dtype).eps * products.abs().sum((1, 2))
 
 
 def _gram(a: Tensor, b: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from leakgauge.errors import LeakgaugeError
 
 # A CPU is no faster on larger batches than this, and a container may have less memory than it sees.
-MOST_CPU_BATCH_BYTES = 3 * 2**30
+MOST_CPU_BATCH_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 def _keep_freed_memory() -> None:
     """Stop glibc from handing each large tensor back to the kernel, to be faulted in again page by page."""
     if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
+        m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
         libc = ctypes.CDLL(None)
         libc.mallopt(m_mmap_max, 0)
+        libc.mallopt(m_mxfast, 0)  # small blocks held back would keep freed tensors from joining up
         libc.mallopt(m_trim_threshold, 2**31 - 1)
