@@ -120,7 +120,7 @@ def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
         skipped=data.skipped,
         true_spans=data.true_spans,
         candidates=challenge.list_size,
-        hardware=str(run.hardware),
+        hardware=str(run.model_hardware),
         versions={library: version(library) for library in LIBRARIES},
         # A path to the data may name a subject.
         config=config.model_dump(mode="json", exclude={"output": True, "data": {"path"}}),

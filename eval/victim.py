@@ -25,7 +25,7 @@ class Victim:
 
     @cached_property
     def model(self) -> LanguageModel:
-        return LanguageModel(self.load(), self.run.tokenizer, self.run.hardware)
+        return LanguageModel(self.load(), self.run.tokenizer, self.run.model_hardware)
 
     def scores(self, texts: list[str], ignoring: str | None = None) -> list[Score]:
         return self._cached(
@@ -62,4 +62,6 @@ class Victim:
             progress.say(f"{self.name}: {stage}")
             return compute()
 
-        return self.run.cached(stage, kind, (self.weights, str(self.run.hardware.dtype), inputs), announced)
+        return self.run.cached(
+            stage, kind, (self.weights, str(self.run.model_hardware.dtype), inputs), announced
+        )

@@ -21,7 +21,7 @@ def finetune(config: Config) -> None:
             if team.on_leader(find_trained, run, job):
                 progress.say(f"{job.defence.name}: already trained")
             else:
-                progress.say(f"{job.defence.name}: training for {_describe(job)} ({run.hardware})")
+                progress.say(f"{job.defence.name}: training for {_describe(job)} ({run.model_hardware})")
                 _train(run, job)
         progress.say(f"The models are in {run.folder.models}")
 
@@ -38,7 +38,7 @@ def _train(run: Run, job: Job) -> None:
             network,
             encoder.units(job.texts),
             job.recipe,
-            run.hardware,
+            run.model_hardware,
             checkpoint=checkpoint,
             validation=encoder.units(job.validation),
             fast=config.compute.step == "auto",
@@ -52,7 +52,7 @@ def _save(run: Run, job: Job, network: Network, history: History) -> None:
         networks.save_network(network, run.tokenizer, draft)
         run.folder.retire_report()
     plan = job.recipe.schedule if isinstance(job.recipe.schedule, PrivacyPlan) else None
-    trained = Trained(job.key, pretrained.weights_digest(network), history, plan, str(run.hardware))
+    trained = Trained(job.key, pretrained.weights_digest(network), history, plan, str(run.model_hardware))
     run.folder.write(record_path(run, job), trained)
 
 

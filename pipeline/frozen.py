@@ -3,13 +3,13 @@
 import inspect
 from typing import Any
 
-from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
+from torch import Tensor
 
 from leakgauge.pipeline.head import Head
 from leakgauge.pipeline.kv_cache import make_cache
 from leakgauge.pipeline.networks import Network
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.linear import fix_linear_layers
 
 
 class Frozen:
@@ -20,9 +20,7 @@ class Frozen:
         self.hardware, self.config = hardware, network.config
         self.head = Head(network.get_output_embeddings(), hardware)
         self.body = network.base_model
-        for layer in self.body.modules():
-            if isinstance(layer, nn.Linear | Conv1D):
-                layer.to(hardware.dtype)
+        fix_linear_layers(self.body, hardware.dtype)
         # transformers renamed this argument within the range of versions that leakgauge accepts.
         renamed = "cache" in inspect.signature(self.body.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"

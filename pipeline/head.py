@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.linear import FixedLinear
 
 
 class Head:
@@ -19,12 +20,10 @@ class Head:
         mean = layer.weight.mean(0)
         for centred, rows in zip(self.weight.split(1024), layer.weight.split(1024), strict=True):
             centred.copy_(rows - mean)
-        self.bias = None if layer.bias is None else (layer.bias - layer.bias.mean()).to(hardware.dtype)
+        bias = None if layer.bias is None else (layer.bias - layer.bias.mean()).to(hardware.dtype)
+        self.logits = FixedLinear(self.weight, bias)
         # The rows that are in fp32 at one time. On a CPU, few enough to stay in its cache.
         self.block = 1024 if hardware.on_gpu else 16
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return nn.functional.linear(hidden.to(self.weight.dtype), self.weight, self.bias)
 
     def losses(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """Each token's negative log-likelihood."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,8 +10,9 @@ from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import load_corpus
 from leakgauge.data.records import Corpus
 from leakgauge.data.run_folder import RunFolder, fingerprint
-from leakgauge.pipeline import networks
+from leakgauge.pipeline import networks, precision
 from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.tokens import Encoder
 from leakgauge.runtime import pretrained, team
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector
@@ -33,6 +34,15 @@ class Run:
     @cached_property
     def tokenizer(self) -> Any:
         return pretrained.load_tokenizer(self.config.model.name)
+
+    @cached_property
+    def model_hardware(self) -> Hardware:
+        """`hardware` as the language model uses it: in fp32 if bf16 would distort it."""
+        if self.config.compute.precision != "auto":
+            return self.hardware
+        network = self.base_network()
+        bearable = precision.bearable(self.hardware, network, Encoder.of(self.tokenizer, network.config))
+        return replace(self.hardware, dtype=team.gather(bearable.dtype)[0])
 
     def base_network(self) -> Network:
         """A fresh copy of the untuned model."""

@@ -11,6 +11,7 @@ from leakgauge.data.records import PERSON, Span
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.linear import fix_linear_layers
 
 CLASSES = {"PER": PERSON, "LOC": "LOCATION", "ORG": "ORGANIZATION"}
 MOST_WINDOW_TOKENS = 512
@@ -22,6 +23,7 @@ class Ner:
         model = pretrained.load_model(AutoModelForTokenClassification, name)
         self.digest = pretrained.weights_digest(model)
         self.model = model.to(hardware.device, hardware.dtype)
+        fix_linear_layers(self.model, hardware.dtype)
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
         self.window = min(MOST_WINDOW_TOKENS, self.tokenizer.model_max_length)

@@ -1,10 +1,12 @@
 """Steps for any model: its ordinary forward pass on padded rows, in fp32."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from opacus.grad_sample import GradSampleHooks, register_grad_sampler
+from opacus.grad_sample.embedding import compute_embedding_grad_sample
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -40,7 +42,9 @@ class PerExample(Step):
     def batch(self) -> Iterator[None]:
         hooks = GradSampleHooks(self.network, loss_reduction="sum", strict=False)
         try:
-            yield
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Full backward hook")  # token ids have no gradient
+                yield
         finally:
             hooks.cleanup()
 
@@ -95,3 +99,14 @@ def _conv1d_gradients(layer: Conv1D, activations: list[Tensor], backprops: Tenso
     """Opacus has no rule for GPT-2's linear layer, and its general method runs the layer a second time."""
     gradients = {layer.weight: activations[0].mT @ backprops, layer.bias: backprops.sum(1)}
     return {parameter: gradient for parameter, gradient in gradients.items() if parameter.requires_grad}
+
+
+@register_grad_sampler(nn.Embedding)
+def _embedding_gradients(
+    layer: nn.Embedding, activations: list[Tensor], backprops: Tensor
+) -> dict[Tensor, Tensor]:
+    """Opacus's own rule would train the padding row, which autograd leaves alone."""
+    gradients = compute_embedding_grad_sample(layer, activations, backprops)
+    if layer.padding_idx is not None:
+        gradients[layer.weight][:, layer.padding_idx] = 0
+    return gradients

@@ -1,0 +1,38 @@
+"""Linear layers whose weights no longer change."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+
+class FixedLinear(nn.Module):
+    """In bf16 on a CPU, oneDNN rearranges a weight for every product. This has it do so once."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.dtype, self.bias = weight.dtype, bias
+        self.arranged = weight.is_cpu and weight.dtype == torch.bfloat16 and _onednn_has_bf16()
+        self.weight = (
+            torch.ops.mkldnn._reorder_linear_weight(weight.contiguous()) if self.arranged else weight
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(self.dtype)
+        if self.arranged:
+            return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        return nn.functional.linear(inputs, self.weight, self.bias)
+
+
+def fix_linear_layers(model: Any, dtype: torch.dtype) -> None:
+    """For inference alone, on the device that the model is on."""
+    for name, layer in list(model.named_modules()):
+        if type(layer) in (nn.Linear, Conv1D):
+            weight = layer.weight.T if type(layer) is Conv1D else layer.weight
+            bias = None if layer.bias is None else layer.bias.detach().to(dtype)
+            model.set_submodule(name, FixedLinear(weight.detach().to(dtype), bias))
+
+
+def _onednn_has_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
