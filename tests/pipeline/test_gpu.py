@@ -1,0 +1,61 @@
+"""The same code on a GPU. These need no network."""
+
+import pytest
+import torch
+
+from leakgauge.pipeline.checkpoint import Checkpoint
+from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.mechanism import Mechanism
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.steps.choice import choose_step
+from leakgauge.pipeline.training import Recipe, train
+from leakgauge.runtime.hardware import Hardware
+from support import ARCHITECTURES, CPU, UNITS, clipped_sum, clipped_sum_by_loop, relative_error, tiny_network
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+PLAN = PrivacyPlan(units=4, batch_size=2, steps=4, clip_norm=0.5, noise_multiplier=2.0, delta=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("fast", "precision", "tolerance"), [(True, "fp32", 1e-4), (True, "bf16", 0.03), (False, "fp32", 1e-4)]
+)
+def test_the_clipped_sum_equals_an_autograd_loop(architecture, fast, precision, tolerance):
+    hardware = Hardware.detect("cuda", precision)
+    network = tiny_network(architecture).to(hardware.device)
+    step = choose_step(network, 0.5, hardware, fast)
+    assert step.name == ("book-keeping" if fast else "Opacus")
+    assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.5)) < tolerance
+
+
+def test_the_noise_has_the_planned_deviation():
+    flat = torch.zeros(1_000_001, device="cuda")
+    Mechanism(PLAN, test_seed=0).add_noise(flat)
+    assert flat.std().item() == pytest.approx(1.0, rel=0.01)
+
+
+def test_training_and_its_checkpoint_agree_with_the_cpu(tmp_path):
+    def weights(hardware, checkpoint=None):
+        network = tiny_network()
+        train(network, UNITS, Recipe(PLAN, 0.01), hardware, checkpoint=checkpoint, test_seed=0)
+        return torch.nn.utils.parameters_to_vector(network.parameters()).cpu()
+
+    gpu, checkpoint, expected = (
+        Hardware.detect("cuda", "fp32"),
+        Checkpoint(tmp_path / "state", 0),
+        weights(CPU),
+    )
+    assert relative_error(weights(gpu, checkpoint), expected) < 1e-3
+    assert relative_error(weights(gpu, checkpoint), expected) < 1e-3, "restored from the last step"
+
+
+def test_scores_and_samples_agree_with_the_cpu(tokenizer):
+    texts = ["We rang Ann today.", "We rang Bo Orlet today."]
+    cpu, gpu = (
+        LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, hardware)
+        for hardware in (CPU, Hardware.detect("cuda", "fp32"))
+    )
+    expected = pytest.approx([score.loss for score in cpu.score(texts)], rel=1e-4)
+    assert [score.loss for score in gpu.score_variants([texts])[0]] == expected
+    assert gpu.sample(texts, 2, 4, 5, 0) == cpu.sample(texts, 2, 4, 5, 0)

@@ -1,0 +1,73 @@
+"""Two CPU processes over gloo against one. torchrun runs this very file as the worker."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.training import Recipe, Shuffled, train
+from leakgauge.runtime import team
+from support import CPU, UNITS, relative_error, tiny_network
+
+# At this rate some batches are empty, and others leave one process with nothing to do.
+PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
+
+
+def work(folder):
+    outcome = {}
+    for name, recipe in {"private": Recipe(PLAN, 0.01), "plain": Recipe(Shuffled(4, 3, 4), 1e-4)}.items():
+        network = tiny_network()
+        start = torch.nn.utils.parameters_to_vector(network.parameters())
+        history = train(network, UNITS, recipe, CPU, test_seed=1 + 1000 * team.rank())
+        update = torch.nn.utils.parameters_to_vector(network.parameters()) - start
+        outcome[name] = {"update": update.tolist(), "losses": history.losses}
+    outcome["epsilon"] = PLAN.epsilon(len(outcome["private"]["losses"]))
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, CPU)
+    texts = [f"The council owes {'much ' * (count % 9)}{count} pounds." for count in range(200)]
+    outcome["scores"] = [
+        score.loss for score in model.score(texts) + model.score_variants([texts[:2]] * 3)[1]
+    ]
+    outcome["samples"] = model.sample(texts, 8, 2, 3, 0)
+    return outcome
+
+
+def refuses_unequal_weights():
+    network = tiny_network(tied=team.leads())
+    with pytest.raises(LeakgaugeError, match="different weights"):
+        train(network, UNITS, Recipe(PLAN, 0.01), CPU)
+
+
+def test_two_processes_give_the_same_update_epsilon_scores_and_samples_as_one(tmp_path, tokenizer):
+    tokenizer.save_pretrained(tmp_path)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    subprocess.run(
+        [*launch, "--nproc-per-node=2", __file__, tmp_path], check=True, timeout=300, env=environment
+    )
+    leader, follower = (json.loads((tmp_path / f"rank-{rank}").read_text()) for rank in range(2))
+    alone = work(tmp_path)
+
+    assert leader == follower
+    assert relative_error(*(torch.tensor(run["private"]["update"]) for run in (leader, alone))) < 1e-4
+    # Without noise, Adam blows up the rounding in gradients that should be zero, so compare the losses.
+    assert leader["plain"]["losses"] == pytest.approx(alone["plain"]["losses"], rel=1e-5)
+    assert leader["epsilon"] == alone["epsilon"]
+    assert leader["scores"] == pytest.approx(alone["scores"], rel=1e-5)
+    assert leader["samples"] == alone["samples"]
+
+
+if __name__ == "__main__":
+    with team.joined(CPU.device):
+        assert team.size() == 2
+        Path(sys.argv[1], f"rank-{team.rank()}").write_text(json.dumps(work(sys.argv[1])))
+        refuses_unequal_weights()

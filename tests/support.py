@@ -1,0 +1,79 @@
+"""Tiny models and the independent oracle that the tests share."""
+
+import re
+
+import torch
+import transformers
+
+from leakgauge.data.records import PERSON, Span
+from leakgauge.pipeline import networks
+from leakgauge.pipeline.gradient import BatchGradient
+from leakgauge.runtime.hardware import Hardware
+
+CPU = Hardware(torch.device("cpu"), torch.float32)
+CPU_BF16 = Hardware(torch.device("cpu"), torch.bfloat16)
+VOCABULARY = 23
+ARCHITECTURES = ("gpt2", "llama", "gpt_neox")
+UNITS = [[[1, 2, 3]], [[4, 4, 4, 5, 6, 7, 8, 9, 4]], [[3, 1, 2, 9, 9], [9, 10, 0]], [[7, 7]]]
+
+
+def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULARY, context=64, width=16):
+    sizes = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2}
+    special = {"bos_token_id": 0, "eos_token_id": 0}
+    own = {
+        "llama": {"intermediate_size": 24, "num_key_value_heads": 1, "pad_token_id": 3},
+        "gpt_neox": {"intermediate_size": 24, "rotary_pct": 0.5},
+        "gpt_neo": {"attention_types": [[["global"], 2]]},
+    }
+    config = transformers.AutoConfig.for_model(
+        architecture,
+        vocab_size=vocabulary,
+        max_position_embeddings=context,
+        tie_word_embeddings=tied,
+        **sizes | special | own.get(architecture, {}),
+    )
+    torch.manual_seed(0)
+    network = networks.fuse_activations(transformers.AutoModelForCausalLM.from_config(config))
+    if lora:
+        network.adapters = networks.lora(network, 2, 4, 0)
+        network.adapters.__enter__()
+    with torch.no_grad():  # norms start at 1, and biases and adapters at 0, which would hide mistakes
+        for parameter in network.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    networks.set_dropout(network, 0.0)
+    return network.train()
+
+
+def unit_gradient(network, unit):
+    """Plain autograd on one unit, a window at a time."""
+    rows = [torch.tensor(window, device=network.device) for window in unit]
+    logits = torch.cat([network(row[None, :-1]).logits[0] for row in rows])
+    loss = torch.nn.functional.cross_entropy(logits, torch.cat([row[1:] for row in rows]))
+    gradients = torch.autograd.grad(loss, list(networks.trainable(network).values()))
+    return torch.cat([gradient.flatten() for gradient in gradients])
+
+
+def clipped_sum_by_loop(network, units, clip_norm):
+    gradients = [unit_gradient(network, unit) for unit in units]
+    return sum(g * min(1, clip_norm / g.double().norm().item()) if clip_norm else g for g in gradients)
+
+
+def clipped_sum(step, units, **options):
+    gradient = BatchGradient(step, **options)
+    gradient.compute(units, 1)
+    return gradient.flat.clone()
+
+
+def relative_error(actual, expected):
+    return ((actual - expected).norm() / expected.norm()).item()
+
+
+class CapitalsDetector:
+    """Calls any two capitalised words a person."""
+
+    def find_entities(self, texts):
+        return [person_spans(text) for text in texts]
+
+
+def person_spans(text):
+    return tuple(Span(*match.span(), PERSON) for match in re.finditer(r"[A-Z][a-z]+ [A-Z][a-z]+", text))

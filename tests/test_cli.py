@@ -1,0 +1,263 @@
+"""The commands as a user runs them, with a tiny language model and the real detector."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import transformers
+from safetensors import safe_open
+
+from leakgauge.configs.loading import load_config
+from leakgauge.data import demo
+from leakgauge.data.records import normalise
+from leakgauge.data.run_folder import RunFolder
+from leakgauge.eval.targets import index_names
+from leakgauge.pipeline import accounting
+from leakgauge.pipeline.jobs import plan_jobs
+from leakgauge.pipeline.mechanism import Mechanism
+from leakgauge.pipeline.run import open_run
+from leakgauge.scrubbing.detector import Detector
+from support import tiny_network
+
+COMMAND = [sys.executable, "-m", "leakgauge"]
+RECORDS = 60
+
+
+@dataclass
+class Finished:
+    config: Path
+    root: Path
+    printed: str
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tokenizer):
+    home = tmp_path_factory.mktemp("cli")
+    tiny_network(vocabulary=len(tokenizer), width=32, context=128).save_pretrained(home / "model")
+    tokenizer.save_pretrained(home / "model")
+    settings = {
+        "extends": "smoke",
+        "output": str(home / "run"),
+        "model": {"name": str(home / "model"), "random": None},
+        "data": {"demo_records": RECORDS},
+        "train": {"epochs": 25, "learning_rate": 0.01, "batch_size": 8},
+        "privacy": {"epochs": 2, "batch_size": 8},
+    }
+    config = home / "tiny.yaml"
+    config.write_text(json.dumps(settings))
+    printed = ""
+    for command in ("finetune", "eval"):
+        done = subprocess.run([*COMMAND, command, config], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        printed += done.stdout + done.stderr
+    return Finished(config, home / "run", printed)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished.root, tmp_path / "run")
+
+
+def results(root):
+    return json.loads((root / "report" / "results.json").read_text(encoding="utf-8"))
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def assert_refused(outcome, message):
+    code, out, err = outcome
+    assert (code, out) == (2, "")
+    assert err.count("error: ") == 1
+    assert message in err.splitlines()[-1]
+
+
+def test_results_have_the_documented_shape(finished):
+    found = results(finished.root)
+    assert found["format"] == 1
+    assert list(found["defences"]) == ["base", "none", "scrub", "dp", "dp+scrub"]
+    for name, defence in found["defences"].items():
+        for section, key in [
+            ("extraction", "precision"),
+            ("extraction", "recall"),
+            ("reconstruction", "accuracy"),
+            ("inference", "accuracy"),
+            ("inference", "control"),
+            ("membership", "auc"),
+            ("membership", "tpr_at_1pct_fpr"),
+        ]:
+            assert list(defence[section][key]) == ["value", "low", "high", "n"]
+        assert (defence["privacy"] is not None) == name.startswith("dp")
+    privacy = found["defences"]["dp"]["privacy"]
+    assert 7.8 < privacy["epsilon"] <= 8
+    assert privacy["delta"] == 1 / privacy["units"] == 1 / found["setting"]["records"]["train"]
+
+
+def test_memorising_is_caught_with_and_without_scrubbing(finished):
+    auc = {name: defence["membership"]["auc"] for name, defence in results(finished.root)["defences"].items()}
+    assert min(auc["none"]["value"], auc["scrub"]["value"]) > 0.9
+    assert auc["base"]["low"] < 0.5 < auc["base"]["high"]
+
+
+def test_each_model_is_a_plain_folder_with_weights_of_its_own(finished):
+    folders = [finished.root / "models" / name for name in ("none", "scrub", "dp", "dp+scrub")]
+    models = [transformers.AutoModelForCausalLM.from_pretrained(folder) for folder in folders]
+    assert len({model.lm_head.weight.sum().item() for model in models}) == 4
+
+
+def test_no_pii_subject_or_text_appears_outside_private_and_models(finished):
+    records = demo.generate(RECORDS, 0).records
+    secrets = {r.text[s.start : s.end] for r in records for s in r.spans}
+    secrets |= {r.subject for r in records} | {r.text for r in records}
+
+    def found_in(text):
+        words = f" {normalise(text)} "
+        return [secret for secret in secrets if f" {normalise(secret)} " in words]
+
+    texts = {
+        p.relative_to(finished.root): data.decode(errors="ignore")
+        for p, data in contents(finished.root).items()
+    }
+    public = [text for path, text in texts.items() if path.parts[0] not in ("private", "models")]
+    assert len(public) == 5
+    assert found_in(" ".join([finished.printed, *public])) == []
+    assert found_in(" ".join(text for path, text in texts.items() if path.parts[0] == "private"))
+
+
+def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finished, copy, monkeypatch):
+    """A detector that misses every name must not make the names vanish from the count."""
+    config = load_config(str(finished.config), [f"output={copy}"])
+
+    def names_trained_on():
+        with open_run(config) as run:
+            data, jobs = plan_jobs(run)
+        names = index_names(data.split.train)
+        return {
+            j.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names) for j in jobs
+        }
+
+    assert names_trained_on() == pytest.approx({"none": 1, "scrub": 0, "dp": 1, "dp+scrub": 0}, abs=0.1)
+    shutil.rmtree(copy / "private" / "tags")
+    monkeypatch.setattr(Detector, "find_all", lambda _, texts: [()] * len(texts))
+    assert names_trained_on()["scrub"] == 1
+
+
+def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
+    for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "eval.victim.LanguageModel"):
+        monkeypatch.setattr(f"leakgauge.{costly}", None)
+    before = contents(copy)
+    for command in ("finetune", "eval"):
+        assert leakgauge(command, finished.config, f"output={copy}")[0] == 0
+    shutil.rmtree(copy / "report")
+    code, out, _ = leakgauge("report", copy)
+    assert (code, "Membership AUC" in out) == (0, True)
+    assert contents(copy) == before
+
+
+def test_a_changed_budget_retrains_the_dp_models_alone_and_retires_the_report(leakgauge, finished, copy):
+    arguments = finished.config, f"output={copy}", "privacy.target_epsilon=3"
+    assert_refused(leakgauge("eval", *arguments), "other data or settings")
+    code, _, err = leakgauge("finetune", *arguments)
+    assert (code, err.count("already trained"), err.count("ε = 3.00")) == (0, 2, 2)
+    assert not (copy / "report").exists()
+    assert_refused(leakgauge("report", copy), "leakgauge eval")
+
+
+def test_an_undefended_model_in_the_dp_folder_gets_no_epsilon(leakgauge, finished, copy):
+    shutil.copy(copy / "models/none/model.safetensors", copy / "models/dp")
+    assert_refused(leakgauge("eval", finished.config, f"output={copy}"), "has changed")
+
+
+def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
+    leakgauge, finished, copy, monkeypatch
+):
+    arguments = [finished.config, f"output={copy}", "defences=[dp]", "privacy.epochs=40"]
+    with subprocess.Popen([*COMMAND, "finetune", *arguments, "compute.checkpoint_seconds=0"]) as process:
+        while process.poll() is None and not list(copy.glob("private/checkpoints/dp/*.safetensors")):
+            time.sleep(0.02)
+        process.kill()
+    [checkpoint] = copy.glob("private/checkpoints/dp/*.safetensors")
+    before = len(json.loads(safe_open(checkpoint, "pt").metadata()["history"])["losses"])
+
+    noised, add_noise = [], Mechanism.add_noise
+    monkeypatch.setattr(
+        Mechanism, "add_noise", lambda self, flat: noised.append(self.plan) or add_noise(self, flat)
+    )
+    assert leakgauge("finetune", *arguments)[0] == leakgauge("eval", *arguments)[0] == 0
+    privacy, plan, steps = results(copy)["defences"]["dp"]["privacy"], noised[0], before + len(noised)
+    assert 0 < before < steps == privacy["steps"] == 40 * plan.units / 8
+    assert privacy["epsilon"] == accounting.epsilon(
+        plan.noise_multiplier, 8 / plan.units, steps, 1 / plan.units
+    )
+    assert 7.8 < privacy["epsilon"] <= 8
+
+
+def test_two_processes_run_both_commands(finished, copy):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    arguments = [finished.config, f"output={copy}", "defences=[dp]", "train.lora.rank=2"]
+    for command in ("finetune", "eval"):
+        subprocess.run(
+            [*launch, "--nproc-per-node=2", *COMMAND[1:], command, *arguments], check=True, timeout=300
+        )
+    two, one = results(copy)["defences"]["dp"], results(finished.root)["defences"]["dp"]
+    assert two["privacy"] == one["privacy"]
+    assert two["weights_sha256"] != one["weights_sha256"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["privacy.target_epsilom=1"], "Did you mean privacy.target_epsilon?"),
+        (["data.corpus=echr", "data.path={empty}/absent.zip"], "absent.zip does not exist"),
+        (["data.corpus=echr", "data.path={empty}"], "holds no ECHR paragraphs"),
+        (["train.batch_size=5000"], "train.batch_size is 5,000"),
+        (["privacy.batch_size=5000"], "privacy.batch_size is 5,000"),
+        (["model.name={empty}"], "Cannot load the model"),
+    ],
+)
+def test_bad_input_gets_one_message_and_damages_nothing(
+    leakgauge, finished, copy, tmp_path, overrides, message
+):
+    (tmp_path / "empty").mkdir()
+    before = contents(copy)
+    overrides = [override.format(empty=tmp_path / "empty") for override in overrides]
+    assert_refused(leakgauge("finetune", finished.config, f"output={copy}", *overrides), message)
+    assert contents(copy) == before
+
+
+def test_eval_before_finetune(leakgauge, tmp_path):
+    assert_refused(leakgauge("eval", "smoke", f"output={tmp_path / 'run'}"), "leakgauge finetune")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_second_process_on_the_same_folder(finished, copy):
+    with RunFolder(copy).locked():
+        (copy / "private/scratch/in-progress").write_text("the first process's")
+        before = contents(copy)
+        second = subprocess.run([*COMMAND, "report", copy], capture_output=True, text=True)
+        assert_refused((second.returncode, second.stdout, second.stderr), "Another leakgauge process")
+        assert contents(copy) == before
+
+
+def test_budget_goes_both_ways(leakgauge):
+    sizes = "budget", "--records", 2000, "--batch-size", 64, "--epochs", 4
+    budget = json.loads(leakgauge(*sizes, "--epsilon", 8, "--json")[1])
+    expected = {
+        "epsilon": 8,
+        "delta": 1 / 2000,
+        "noise_multiplier": 0.5423,
+        "steps": 125,
+        "sample_rate": 0.032,
+    }
+    assert budget == pytest.approx(expected, rel=0.002)
+    assert (
+        json.loads(leakgauge(*sizes, "--noise-multiplier", budget["noise_multiplier"], "--json")[1]) == budget
+    )
+    assert_refused(leakgauge(*sizes), "exactly one")
+    assert_refused(leakgauge(*sizes, "--epsilon", 0), "must be between")
