@@ -1,0 +1,178 @@
+"""What is raced. Each builder takes the hardware and its settings, and returns a function that does the
+work of one round, given the round's number, and returns how many tokens that was."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import workload
+from torch import Tensor
+
+from leakgauge.pipeline import generation, scoring
+from leakgauge.pipeline.frozen import Frozen
+from leakgauge.pipeline.gradient import BatchGradient
+from leakgauge.pipeline.mechanism import Mechanism
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.steps.bookkeeping import BookKeeping
+from leakgauge.pipeline.tokens import Window
+from leakgauge.runtime import batching
+from leakgauge.runtime.hardware import Hardware
+
+Round = Callable[[int], int]
+
+PLAN = PrivacyPlan(118_161, workload.BATCH, 7_386, clip_norm=1.0, noise_multiplier=0.4032, delta=1 / 118_161)
+CANDIDATES, PLACES = 100, (0.25, 0.75)
+SAMPLES, SAMPLE_TOKENS, TOP_K = 128, 64, 40
+
+
+def own_training(hardware: Hardware, private: bool) -> Round:
+    network = workload.gpt2().to(hardware.device)
+    gradient = BatchGradient(BookKeeping(network, PLAN.clip_norm if private else None, hardware))
+    optimiser = _adamw(network)
+
+    def step(batch: list[Window]) -> None:
+        gradient.compute([[record] for record in batch], workload.BATCH, Mechanism(PLAN) if private else None)
+        optimiser.step()
+
+    return _training_round(step)
+
+
+def transformers_training(hardware: Hardware, attention: str, piece_tokens: int) -> Round:
+    network = workload.gpt2(attention).to(hardware.device)
+    optimiser = _adamw(network)
+
+    def step(batch: list[Window]) -> None:
+        for ids, labels in _pieces(batch, piece_tokens, hardware):
+            with hardware.autocast():
+                loss = network(input_ids=ids, labels=labels, use_cache=False).loss
+            (loss * len(ids) / workload.BATCH).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return _training_round(step)
+
+
+def opacus_training(hardware: Hardware, mode: str, attention: str, piece_rows: int) -> Round:
+    from opacus.grad_sample import prepare_module
+    from opacus.optimizers import get_optimizer_class
+    from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
+
+    ghost = mode == "ghost"
+    clipping = {"max_grad_norm": PLAN.clip_norm}
+    network = workload.gpt2(attention).to(hardware.device)
+    module = prepare_module(network, mode, loss_reduction="mean", **(clipping if ghost else {}))
+    optimiser = get_optimizer_class("flat", False, mode)(
+        _adamw(module), noise_multiplier=PLAN.noise_multiplier, expected_batch_size=workload.BATCH, **clipping
+    )
+    criterion = torch.nn.CrossEntropyLoss()
+    if ghost:
+        criterion = DPLossFastGradientClipping(module, optimiser, criterion)
+
+    def step(batch: list[Window]) -> None:
+        batch = sorted(batch, key=len, reverse=True)
+        for start in range(0, len(batch), piece_rows):
+            ids, real = batching.padded(batch[start : start + piece_rows], hardware.device)
+            inputs, targets = ids[:, :-1], ids[:, 1:].masked_fill(~real[:, 1:], -100)
+            positions = torch.arange(inputs.shape[1], device=ids.device).expand_as(inputs)
+            with hardware.autocast():
+                logits = module(inputs, position_ids=positions, use_cache=False).logits
+                loss = criterion(logits.flatten(0, 1), targets.flatten(), *([logits.shape] if ghost else []))
+            loss.backward()
+            optimiser.signal_skip_step(start + piece_rows < len(batch))
+            optimiser.step()
+            optimiser.zero_grad()
+
+    return _training_round(step)
+
+
+def own_ranking(hardware: Hardware) -> Round:
+    model = Frozen(workload.gpt2(), hardware)
+    return _ranking_round(lambda texts: scoring.summed_losses_sharing_prefix(model, texts))
+
+
+def loop_ranking(hardware: Hardware) -> Round:
+    network = workload.gpt2().to(hardware.device, hardware.dtype).eval()
+
+    @torch.inference_mode()
+    def rank(texts: list[Window]) -> list[float]:
+        rows = (torch.tensor([text], device=hardware.device) for text in texts)
+        return [network(input_ids=ids, labels=ids, use_cache=False).loss.item() for ids in rows]
+
+    return _ranking_round(rank)
+
+
+# A model with random weights almost never stops early, so dropping finished rows gains nothing here.
+def own_sampling(hardware: Hardware) -> Round:
+    model = Frozen(workload.gpt2(), hardware)
+
+    def sample(seed: int) -> int:
+        uniforms = np.random.default_rng(seed).random((SAMPLES, SAMPLE_TOKENS))
+        generation.continue_prompts(model, [(workload.STOP,)] * SAMPLES, uniforms, TOP_K, workload.STOP)
+        return SAMPLES * SAMPLE_TOKENS
+
+    return sample
+
+
+def generate_sampling(hardware: Hardware, rows: int, cache: str) -> Round:
+    network = workload.gpt2().to(hardware.device, hardware.dtype).eval()
+    settings = {"cache_implementation": cache, "disable_compile": True, "pad_token_id": workload.STOP}
+
+    def sample(_: int) -> int:
+        for prompts in torch.full((SAMPLES, 1), workload.STOP, device=hardware.device).split(rows):
+            mask = torch.ones_like(prompts)
+            network.generate(
+                prompts,
+                attention_mask=mask,
+                do_sample=True,
+                top_k=TOP_K,
+                max_new_tokens=SAMPLE_TOKENS,
+                **settings,
+            )
+        return SAMPLES * SAMPLE_TOKENS
+
+    return sample
+
+
+def matrix_products(hardware: Hardware) -> Round:
+    """The pace if a step were nothing but its linear layers' products: three a layer, on 1,024 tokens."""
+    shapes = 12 * [(768, 2304), (768, 768), (768, 3072), (3072, 768)] + [(768, workload.VOCABULARY)]
+    tokens, like = 1024, {"device": hardware.device, "dtype": hardware.dtype}
+    layers = {
+        (p, q): [torch.randn(s, **like) for s in ((tokens, p), (p, q), (tokens, q))] for p, q in set(shapes)
+    }
+
+    def multiply(_: int) -> int:
+        for a, w, g in map(layers.__getitem__, 2 * shapes):
+            a @ w, g @ w.T, a.T @ g
+        return 2 * tokens
+
+    return multiply
+
+
+def _adamw(network: Any) -> torch.optim.AdamW:
+    return torch.optim.AdamW(network.parameters(), lr=1e-5, fused=True)
+
+
+def _pieces(batch: list[Window], budget: int, hardware: Hardware) -> Iterator[tuple[Tensor, Tensor]]:
+    for piece in batching.by_length(list(map(len, batch)), budget):
+        ids, real = batching.padded([batch[index] for index in piece], hardware.device)
+        yield ids, ids.masked_fill(~real, -100)
+
+
+def _training_round(step: Callable[[list[Window]], None]) -> Round:
+    def run(seed: int) -> int:
+        batch = workload.records(workload.BATCH, seed)
+        step(batch)
+        return sum(len(record) - 1 for record in batch)
+
+    return run
+
+
+def _ranking_round(rank: Callable[[list[Window]], object]) -> Round:
+    def run(seed: int) -> int:
+        for place in PLACES:
+            rank(workload.variants(CANDIDATES, place, seed))
+        return len(PLACES) * CANDIDATES * workload.MEAN_TOKENS
+
+    return run

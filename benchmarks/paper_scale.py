@@ -1,0 +1,72 @@
+"""How long one DP model of Lukas et al. 2023 takes to train and attack: GPT-2 small at ECHR's size.
+
+It runs the product's own loop on random tokens, so it needs no data and no network, and torchrun can
+start it. It leaves out the PII tagger. `--share` does that share of each stage and scales the time up.
+"""
+
+import argparse
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import workload
+from contenders import PLAN
+
+from leakgauge.pipeline import generation, scoring
+from leakgauge.pipeline.frozen import Frozen
+from leakgauge.pipeline.training import Recipe, train
+from leakgauge.runtime import team
+from leakgauge.runtime.hardware import Hardware
+
+SAMPLES, SAMPLE_TOKENS, SAMPLES_A_BATCH = 15_000, 256, 250
+TARGETS, CANDIDATES = 1000, 100
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=1.0)
+    share = parser.parse_args().share
+    hardware = Hardware.detect()
+    network = workload.gpt2()
+    units = [[record] for record in workload.records(PLAN.units, 0)]
+
+    def minutes(whole: int, stage: Callable[[int], object]) -> float:
+        done, started = math.ceil(share * whole), time.perf_counter()
+        stage(done)
+        return round((time.perf_counter() - started) * whole / done / 60, 1)
+
+    def training(steps: int) -> None:
+        train(network, units, Recipe(replace(PLAN, steps=steps), 2e-4), hardware)
+
+    def sampling(count: int) -> None:
+        def batch(start: int) -> None:
+            uniforms = np.random.default_rng(start).random(
+                (min(SAMPLES_A_BATCH, count - start), SAMPLE_TOKENS)
+            )
+            generation.continue_prompts(
+                model, [(workload.STOP,)] * len(uniforms), uniforms, 40, workload.STOP
+            )
+
+        team.spread(batch, range(0, count, SAMPLES_A_BATCH), "sampling")
+
+    def ranking(count: int) -> None:
+        groups = [workload.variants(CANDIDATES, (index + 0.5) / count, index) for index in range(count)]
+        team.spread(lambda texts: scoring.summed_losses_sharing_prefix(model, texts), groups, "ranking")
+
+    with team.joined(hardware.device):
+        taken = {"training": minutes(PLAN.steps, training)}
+        model = Frozen(network, hardware)
+        taken |= {"extraction": minutes(SAMPLES, sampling), "inference": minutes(TARGETS, ranking)}
+        if team.leads():
+            print(
+                json.dumps(
+                    {"hardware": str(hardware), "processes": team.size(), "share": share, "minutes": taken}
+                )
+            )
+
+
+if __name__ == "__main__":
+    main()
