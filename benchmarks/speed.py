@@ -1,8 +1,8 @@
 """`make bench`: leakgauge against its peers. The last line is one JSON object of ratios.
 
 Each contender has a process of its own, so that its peak memory is its own. The two of a pair take turns
-on the same batches, so that a machine whose speed drifts slows both alike. Peers get the same allocator
-settings as leakgauge, and the best of their own settings.
+on the same batches, so that a machine whose speed drifts slows both alike. A peer gets the best of its own
+settings. dp_vs_hf_lent_allocator also lends it leakgauge's malloc settings, to show their part in the gain.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from typing import Any
 import contenders
 import torch
 
-from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.hardware import Hardware, keep_freed_memory
 
 Builder = Callable[..., contenders.Round]
 Settings = dict[str, Any]
@@ -42,10 +42,15 @@ class Race:
     ours: tuple[Builder, Settings]
     peer: Builder
     choices: dict[str, list[Any]]
+    lend_allocator: bool = False
 
 
 def races(on_gpu: bool) -> dict[str, Race]:
     dp = contenders.own_training, {"private": True}
+    hf = {
+        "piece_tokens": [8192, 4096, 65_536] if on_gpu else [1024, 512, 2048],
+        "attention": ["sdpa", "eager"],
+    }
     return {
         "dp_vs_opacus": Race(
             dp,
@@ -56,16 +61,10 @@ def races(on_gpu: bool) -> dict[str, Race]:
                 "attention": ["eager", "sdpa"],
             },
         ),
-        "dp_vs_hf_plain": Race(
-            dp,
-            contenders.transformers_training,
-            {
-                "piece_tokens": [8192, 4096, 65_536] if on_gpu else [1024, 512, 2048],
-                "attention": ["eager", "sdpa"],
-            },
-        ),
-        "dp_vs_own_plain": Race(dp, contenders.own_training, {"private": [False]}),
-        "dp_vs_matrix_products": Race(dp, contenders.matrix_products, {}),
+        "dp_vs_hf_plain": Race(dp, contenders.transformers_training, hf),
+        "dp_vs_hf_lent_allocator": Race(dp, contenders.transformers_training, hf, lend_allocator=True),
+        "dp_vs_own_plain": Race(dp, contenders.own_training, {"private": [False]}, lend_allocator=True),
+        "dp_vs_matrix_products": Race(dp, contenders.matrix_products, {}, lend_allocator=True),
         "rank_vs_loop": Race((contenders.own_ranking, {}), contenders.loop_ranking, {}),
         "sample_vs_generate": Race(
             (contenders.own_sampling, {}),
@@ -78,10 +77,10 @@ def races(on_gpu: bool) -> dict[str, Race]:
 _built: dict[str, contenders.Round] = {}
 
 
-def _lap(builder: Builder, settings: Settings, seed: int) -> Lap:
+def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int) -> Lap:
     """Runs in a worker, which keeps its contender from one lap to the next."""
     warnings.simplefilter("ignore")
-    hardware, key = Hardware.detect(), repr((builder, settings))
+    key = repr((builder, settings))
     if key not in _built:
         _built.clear()
         gc.collect()
@@ -97,9 +96,9 @@ def _lap(builder: Builder, settings: Settings, seed: int) -> Lap:
 
 
 @contextmanager
-def worker() -> Iterator[Callable[[Builder, Settings, int], Lap]]:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        yield lambda *arguments: pool.submit(_lap, *arguments).result()
+def worker(tuned_allocator: bool) -> Iterator[Callable[[Builder, Settings, int], Lap]]:
+    with ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory if tuned_allocator else None) as pool:
+        yield lambda *arguments: pool.submit(_lap, Hardware.detect(), *arguments).result()
 
 
 def tune(race: Race) -> Settings:
@@ -108,7 +107,7 @@ def tune(race: Race) -> Settings:
     others = [{name: value} for name, values in race.choices.items() for value in values[1:]]
     if not others:
         return best
-    with worker() as lap:
+    with worker(race.lend_allocator) as lap:
         lap(race.peer, best, 0)  # a process's first lap pays for its memory
         fastest = float("inf")
         for change in ({}, *others):
@@ -125,7 +124,7 @@ def tune(race: Race) -> Settings:
 
 def measure(race: Race, rounds: int) -> tuple[Lap, Lap]:
     settings = tune(race)
-    with worker() as our_lap, worker() as peer_lap:
+    with worker(True) as our_lap, worker(race.lend_allocator) as peer_lap:
         laps = [
             (our_lap(*race.ours, seed), peer_lap(race.peer, settings, seed)) for seed in range(rounds + 1)
         ]

@@ -32,7 +32,7 @@ class Hardware:
         else:
             chosen = torch.device("cpu")
             native_bf16 = torch.cpu._is_avx512_bf16_supported()
-            _keep_freed_memory()
+            keep_freed_memory()
         bf16 = native_bf16 if precision == "auto" else precision == "bf16"
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32)
 
@@ -65,7 +65,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stop glibc from handing each large tensor back to the kernel, to be faulted in again page by page."""
     if platform.libc_ver()[0] == "glibc":
         m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
