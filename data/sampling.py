@@ -6,6 +6,7 @@ from random import Random
 from leakgauge.configs import schema
 from leakgauge.data.records import Record
 from leakgauge.errors import LeakgaugeError
+from leakgauge.runtime import progress
 
 SEARCH_CHUNK = 1024
 
@@ -29,13 +30,13 @@ def sample(
     Random(f"sample {seed}").shuffle(pool)
 
     wanted = round(settings.named_share * settings.records)
-    named: list[int] = []
-    for start in range(0, len(pool), SEARCH_CHUNK):
-        if len(named) >= wanted:
-            break
-        found = have_names(pool[start : start + SEARCH_CHUNK])
-        named += [start + offset for offset, has_name in enumerate(found) if has_name]
-    chosen = set(named[:wanted])
+    named = (
+        start + offset
+        for start in range(0, len(pool), SEARCH_CHUNK)
+        for offset, has_name in enumerate(have_names(pool[start : start + SEARCH_CHUNK]))
+        if has_name
+    )
+    chosen = {index for _, index in zip(progress.track(range(wanted), "finding names"), named, strict=False)}
     others = [index for index in range(len(pool)) if index not in chosen]
     chosen.update(others[: settings.records - len(chosen)])
     return [pool[index] for index in sorted(chosen)]

@@ -53,6 +53,10 @@ class Checkpoint:
             os.fsync(file.fileno())
         draft.replace(self.path)
 
+    def discard(self) -> None:
+        for file in self.path.parent.glob(f"{self.path.stem}.*"):
+            file.unlink()
+
     @torch.no_grad()
     def restore(
         self, identity: str, parameters: dict[str, nn.Parameter], optimiser: torch.optim.Optimizer

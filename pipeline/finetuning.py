@@ -1,6 +1,5 @@
 """`leakgauge finetune`: one model for each defence."""
 
-import shutil
 from contextlib import nullcontext
 
 from leakgauge.configs.schema import Config
@@ -44,7 +43,7 @@ def _train(run: Run, job: Job) -> None:
             fast=config.compute.step == "auto",
         )
     team.on_leader(_save, run, job, network, history)
-    team.on_leader(shutil.rmtree, checkpoints, True)
+    team.on_leader(checkpoint.discard)
 
 
 def _save(run: Run, job: Job, network: Network, history: History) -> None:

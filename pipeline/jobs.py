@@ -1,6 +1,6 @@
 """What is to be trained for each defence, and whether the run folder already holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leakgauge.configs.schema import Config
@@ -9,7 +9,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.checkpoint import History
 from leakgauge.pipeline.defences import DEFENCES, Defence
 from leakgauge.pipeline.networks import load_network
-from leakgauge.pipeline.plan import PrivacyPlan, count_steps, make_plan
+from leakgauge.pipeline.plan import DEFAULT_EPSILON, PrivacyPlan, count_steps, make_plan
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split
 from leakgauge.pipeline.run import Run
 from leakgauge.pipeline.training import Recipe, Shuffled
@@ -42,7 +42,7 @@ class Trained:
 def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
     """Settings that can't work are refused here, before anything is tagged or trained."""
     config = run.config
-    base = pretrained.weights_digest(run.base_network())
+    base = pretrained.weights_digest(run.base_network()), sorted(run.tokenizer.get_vocab().items())
     split, skipped = split_corpus(run)
     recipes = {name: _recipe(config, DEFENCES[name], len(split.train)) for name in config.defences}
     data = tag_split(run, split, skipped)
@@ -53,7 +53,7 @@ def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
         # Held-out text is what the report scores, so it must not choose when to stop.
         control = data.split.control if config.train.early_stopping and not defence.dp else []
         validation = data.texts(control[:: len(control) // MOST_VALIDATION_RECORDS + 1], defence)
-        key = fingerprint(base, _settings(config, defence), texts, validation)
+        key = fingerprint(base, _settings(config, recipe), texts, validation)
         jobs.append(Job(defence, recipe, texts, validation, key))
     return data, jobs
 
@@ -95,8 +95,9 @@ def _recipe(config: Config, defence: Defence, units: int) -> Recipe:
     return Recipe(plan, privacy.learning_rate, train.dropout, config.seed)
 
 
-def _settings(config: Config, defence: Defence) -> object:
-    """What decides this defence's model. σ is left out: its last digits vary from machine to machine."""
-    train = config.train
-    own = (config.privacy, config.privacy.epochs or train.epochs) if defence.dp else train
-    return own, train.dropout, train.lora, config.seed
+def _settings(config: Config, recipe: Recipe) -> object:
+    """What decides a model. A calibrated σ's last digits vary by machine, so its target stands in for it."""
+    if isinstance(recipe.schedule, PrivacyPlan) and not config.privacy.noise_multiplier:
+        uncalibrated = replace(recipe, schedule=replace(recipe.schedule, noise_multiplier=0.0))
+        return uncalibrated, config.privacy.target_epsilon or DEFAULT_EPSILON, config.train.lora
+    return recipe, config.train.lora

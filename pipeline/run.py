@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 from leakgauge.configs.schema import Config
@@ -51,8 +52,8 @@ class Run:
         return networks.load_network(self.config.model.name)
 
     def cached(self, stage: str, kind: type[T], inputs: Any, compute: Callable[[], T]) -> T:
-        """The stage's result for these inputs, computed at most once in the life of the run folder."""
-        path = self.folder.private / stage / f"{fingerprint(inputs)}.json"
+        """The stage's result for these inputs, computed once for each run folder and release."""
+        path = self.folder.private / stage / f"{fingerprint(version('leakgauge'), inputs)}.json"
         if team.on_leader(path.exists):
             return self.folder.read(path, kind)
         result = compute()

@@ -15,7 +15,7 @@ from leakgauge.scrubbing.patterns import find_patterns
 class Detector:
     def __init__(self, model: str, hardware: Hardware) -> None:
         self.ner = Ner(model, hardware)
-        self.identity = [self.ner.digest, version("presidio-analyzer"), version("leakgauge")]
+        self.identity = [self.ner.digest, version("presidio-analyzer")]
 
     def find_all(self, texts: Sequence[str]) -> list[Spans]:
         """Every class of PII, as sorted spans that don't overlap."""

@@ -152,8 +152,8 @@ def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
     for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "eval.victim.LanguageModel"):
         monkeypatch.setattr(f"leakgauge.{costly}", None)
     before = contents(copy)
-    for command in ("finetune", "eval"):
-        assert leakgauge(command, finished.config, f"output={copy}")[0] == 0
+    assert leakgauge("finetune", finished.config, f"output={copy}", "privacy.target_epsilon=8")[0] == 0
+    assert leakgauge("eval", finished.config, f"output={copy}")[0] == 0
     shutil.rmtree(copy / "report")
     code, out, _ = leakgauge("report", copy)
     assert (code, "Membership AUC" in out) == (0, True)
@@ -196,6 +196,7 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
         plan.noise_multiplier, 8 / plan.units, steps, 1 / plan.units
     )
     assert 7.8 < privacy["epsilon"] <= 8
+    assert not checkpoint.exists()
 
 
 def test_two_processes_run_both_commands(finished, copy):
