@@ -4,6 +4,8 @@ data:
   sample: {records: 1800, min_chars: 100, max_chars: 400, named_share: 0.4}
 split:
   control: 0.25
+train:
+  learning_rate: 1.3e-4 # chosen on the sample of seed 1, not on the one that is reported
 attacks:
   extraction: {samples: 400, baseline_samples: 1200, tokens: 64}
   reconstruction: {targets: 60, samples: 32, tokens: 10}
