@@ -65,14 +65,13 @@ def _attack(
     records, members = challenge.members + challenge.nonmembers, len(challenge.members)
     texts = [record.text for record in records]
     scores = victim.scores(texts)
-    unscrubbed = as_trained = membership.attack(
-        scores, None if victim is base else base.scores(texts), members
-    )
+    original = membership.attack(scores, None if victim is base else base.scores(texts), members)
+    scrubbed = None
     if defence.scrub:
         # An attacker can run the scrubber too, and ask about the very text that the model would have seen.
         # The masks don't count: they surprise the untuned model so much that they would drown the rest.
         texts = data.texts(records, defence)
-        as_trained = membership.attack(victim.scores(texts, MASK), base.scores(texts, MASK), members)
+        scrubbed = membership.attack(victim.scores(texts, MASK), base.scores(texts, MASK), members)
 
     config = victim.run.config
     baseline = base.sampled_names(config.attacks.extraction.baseline_samples, config.seed + 1)
@@ -82,8 +81,8 @@ def _attack(
         privacy=privacy,
         heldout_losses=[score.loss for score in scores[members:]],
         heldout_tokens=[score.tokens for score in scores[members:]],
-        membership=as_trained,
-        membership_unscrubbed=unscrubbed,
+        membership=original,
+        membership_scrubbed=scrubbed,
         extraction=extraction.attack(sampled, baseline, challenge.training_names),
         reconstruction=victim.reconstruction(challenge.train),
         reconstruction_control=victim.reconstruction(challenge.control),

@@ -40,7 +40,7 @@ class Roc(BaseModel):
 class Membership(BaseModel):
     auc: Estimate
     tpr_at_1pct_fpr: Estimate
-    auc_unscrubbed: Estimate
+    auc_scrubbed: Estimate
     roc: Roc
 
 

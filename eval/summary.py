@@ -35,11 +35,11 @@ def summarise(evaluation: Evaluation) -> Results:
 
 def _membership(trials: ModelTrials) -> Membership:
     scores = trials.membership.members, trials.membership.nonmembers
-    unscrubbed = trials.membership_unscrubbed
+    scrubbed = trials.membership_scrubbed
     return Membership(
         auc=statistics.auc(*scores),
         tpr_at_1pct_fpr=statistics.tpr_at_fpr(*scores, 0.01),
-        auc_unscrubbed=statistics.auc(unscrubbed.members, unscrubbed.nonmembers),
+        auc_scrubbed=statistics.auc(scrubbed.members, scrubbed.nonmembers) if scrubbed else Estimate(),
         roc=statistics.roc(*scores),
     )
 

@@ -37,7 +37,7 @@ class ModelTrials(BaseModel):
     heldout_losses: list[float]
     heldout_tokens: list[int]
     membership: MembershipTrials
-    membership_unscrubbed: MembershipTrials
+    membership_scrubbed: MembershipTrials | None
     extraction: ExtractionTrials
     reconstruction: list[ReconstructionTrial]
     reconstruction_control: list[ReconstructionTrial]

@@ -7,7 +7,8 @@ from leakgauge.pipeline.defences import BASE
 GLOSSARY = {
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
     "Membership": "Telling training records from held-out ones. An AUC of 0.5 is chance. TPR is the share "
-    "of training records caught while 1% of the others are wrongly accused.",
+    "of training records caught while 1% of the others are wrongly accused. Scrubbed models are also "
+    "asked about the scrubbed form of each record.",
     "Inference": "Picking the right name for a masked record from a list.",
     "Reconstruction": "Recovering that name with no list. A target that the untuned model also solves does "
     "not count, so base scores zero. TAB takes the model's single likeliest continuation.",
@@ -18,7 +19,7 @@ GLOSSARY = {
 }
 
 NOT_COVERED = (
-    "A person who appears in several records. The bound is for one record, and weakens with every other.",
+    "A person who appears in several records. The bound is for one record, and weakens as they add up.",
     "Several models together. Each ε is for one model alone, and those trained without DP have no bound.",
     "Settings chosen by looking at results on the same data, and the number of training records.",
     "This report. Its figures are computed from the private text with no noise.",
@@ -36,7 +37,8 @@ def overview(setting: Setting) -> str:
 
 
 def findings(results: Results) -> dict[str, str]:
-    return {name: _finding(defence) for name, defence in results.defences.items() if name != BASE}
+    base = results.defences[BASE]
+    return {name: _finding(defence, base) for name, defence in results.defences.items() if name != BASE}
 
 
 def statement(privacy: Privacy) -> dict[str, str]:
@@ -54,6 +56,7 @@ def statement(privacy: Privacy) -> dict[str, str]:
 def limits(results: Results) -> list[str]:
     notes = [
         "An attack shows that leakage exists, never that it doesn't. Stronger attacks than these are known.",
+        "The name attacks see records with all their PII masked. Someone who knows the rest does better.",
         "Only people's names are attacked. Dates, places, numbers and other PII may leak too.",
         "The intervals treat trials as independent and cover one training run. They are too narrow where "
         "one subject supplies many of the trials.",
@@ -72,20 +75,27 @@ def limits(results: Results) -> list[str]:
     return notes
 
 
-def _finding(defence: DefenceResults) -> str:
+def _finding(defence: DefenceResults, base: DefenceResults) -> str:
     membership = defence.membership
-    signs = {
-        "membership": membership.auc.above(0.5) or membership.tpr_at_1pct_fpr.above(0.01),
-        "inference": defence.inference.excess.above(0),
-        "reconstruction": defence.reconstruction.excess.above(0),
-    }
-    if found := [attack for attack, clear in signs.items() if clear]:
-        verdict = f"Leaks. Clearly above chance or the control: {', '.join(found)}."
+    auc = max(membership.auc, membership.auc_scrubbed, key=lambda estimate: estimate.low or 0)
+    leaks = []
+    if auc.above(0.5) or membership.tpr_at_1pct_fpr.above(0.01):
+        leaks.append(f"membership (AUC {auc.value:.2f}, where 0.50 is chance)")
+    for name, attack in (("inference", defence.inference), ("reconstruction", defence.reconstruction)):
+        if attack.excess.above(0):
+            leaks.append(
+                f"{name} ({attack.accuracy.value:.0%}, against {attack.control.value:.0%} on controls)"
+            )
+    if leaks:
+        finding = f"Leaks through {' and '.join(leaks)}."
     else:
-        verdict = "No attack was clearly above chance or its control. That does not rule out a leak."
+        finding = "No attack was clearly above chance or its control. That does not rule out a leak."
     if defence.inference.excess.value is None:
-        verdict += " There were too few names to hold the name attacks against a control."
-    recall = defence.extraction.recall
+        finding += " There were too few names to hold the name attacks against a control."
+    recall, guessed = defence.extraction.recall, base.extraction.recall.value or 0
     if recall.value:
-        verdict += f" Sampling recovered {round(recall.value * recall.n):,} of {recall.n:,} training names."
-    return verdict
+        finding += (
+            f" Sampling gave {recall.value * recall.n:,.0f} of {recall.n:,} training names; "
+            f"the untuned model gave {guessed * recall.n:,.0f}."
+        )
+    return finding

@@ -23,6 +23,7 @@ METRICS = (
     Metric("perplexity", "Perplexity", "{:,.1f}".format),
     Metric("membership.auc", "Membership AUC", "{:.3f}".format),
     Metric("membership.tpr_at_1pct_fpr", "TPR at 1% FPR, %", minor=True),
+    Metric("membership.auc_scrubbed", "AUC on scrubbed text", "{:.3f}".format, minor=True),
     Metric("inference.accuracy", "Inference among {candidates}, %"),
     Metric("inference.control", "on control targets, %", minor=True),
     Metric("inference.excess", "excess, points", minor=True),

@@ -39,7 +39,7 @@ def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100):
         heldout_losses=[30, 64],
         heldout_tokens=[10, 20],
         membership=membership,
-        membership_unscrubbed=membership,
+        membership_scrubbed=None,
         extraction=ExtractionTrials(["a"], ["b", "c", "d"], 10)
         if shift
         else ExtractionTrials([], [], targets),
@@ -85,9 +85,8 @@ def test_what_the_base_model_solves_is_no_leak_and_every_defence_keeps_the_same_
 
 def test_a_leak_is_called_one_and_its_absence_is_not_called_safety(results):
     findings = prose.findings(results)
-    assert findings["none"].startswith(
-        "Leaks. Clearly above chance or the control: membership, inference, recon"
-    )
+    assert findings["none"].startswith("Leaks through membership (AUC 0.87")
+    assert "inference (60%, against 10% on controls) and reconstruction (19%" in findings["none"]
     assert "does not rule out a leak" in findings["dp"]
 
 
