@@ -1,5 +1,5 @@
-"""What is raced. Each builder takes the hardware and its settings, and returns a function that does the
-work of one round, given the round's number, and returns how many tokens that was."""
+"""What is raced. Each builder takes the hardware and its settings, and returns a function that does a
+share of one round's work, given the round's number and that share, and returns how many tokens that was."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,7 +19,7 @@ from leakgauge.pipeline.tokens import Window
 from leakgauge.runtime import batching
 from leakgauge.runtime.hardware import Hardware
 
-Round = Callable[[int], int]
+Round = Callable[[int, float], int]
 
 PLAN = PrivacyPlan(118_161, workload.BATCH, 7_386, clip_norm=1.0, noise_multiplier=0.4032, delta=1 / 118_161)
 CANDIDATES, PLACES = 100, (0.25, 0.75)
@@ -106,10 +106,10 @@ def loop_ranking(hardware: Hardware) -> Round:
 def own_sampling(hardware: Hardware) -> Round:
     model = Frozen(workload.gpt2(), hardware)
 
-    def sample(seed: int) -> int:
-        uniforms = np.random.default_rng(seed).random((SAMPLES, SAMPLE_TOKENS))
+    def sample(seed: int, share: float) -> int:
+        uniforms = np.random.default_rng(seed).random((SAMPLES, round(share * SAMPLE_TOKENS)))
         generation.continue_prompts(model, [(workload.STOP,)] * SAMPLES, uniforms, TOP_K, workload.STOP)
-        return SAMPLES * SAMPLE_TOKENS
+        return uniforms.size
 
     return sample
 
@@ -118,7 +118,8 @@ def generate_sampling(hardware: Hardware, rows: int, cache: str) -> Round:
     network = workload.gpt2().to(hardware.device, hardware.dtype).eval()
     settings = {"cache_implementation": cache, "disable_compile": True, "pad_token_id": workload.STOP}
 
-    def sample(_: int) -> int:
+    def sample(_: int, share: float) -> int:
+        tokens = round(share * SAMPLE_TOKENS)
         for prompts in torch.full((SAMPLES, 1), workload.STOP, device=hardware.device).split(rows):
             mask = torch.ones_like(prompts)
             network.generate(
@@ -126,10 +127,10 @@ def generate_sampling(hardware: Hardware, rows: int, cache: str) -> Round:
                 attention_mask=mask,
                 do_sample=True,
                 top_k=TOP_K,
-                max_new_tokens=SAMPLE_TOKENS,
+                max_new_tokens=tokens,
                 **settings,
             )
-        return SAMPLES * SAMPLE_TOKENS
+        return SAMPLES * tokens
 
     return sample
 
@@ -142,7 +143,7 @@ def matrix_products(hardware: Hardware) -> Round:
         (p, q): [torch.randn(s, **like) for s in ((tokens, p), (p, q), (tokens, q))] for p, q in set(shapes)
     }
 
-    def multiply(_: int) -> int:
+    def multiply(_: int, __: float) -> int:
         for a, w, g in map(layers.__getitem__, 2 * shapes):
             a @ w, g @ w.T, a.T @ g
         return 2 * tokens
@@ -161,8 +162,8 @@ def _pieces(batch: list[Window], budget: int, hardware: Hardware) -> Iterator[tu
 
 
 def _training_round(step: Callable[[list[Window]], None]) -> Round:
-    def run(seed: int) -> int:
-        batch = workload.records(workload.BATCH, seed)
+    def run(seed: int, share: float) -> int:
+        batch = workload.records(round(share * workload.BATCH), seed)
         step(batch)
         return sum(len(record) - 1 for record in batch)
 
@@ -170,9 +171,10 @@ def _training_round(step: Callable[[list[Window]], None]) -> Round:
 
 
 def _ranking_round(rank: Callable[[list[Window]], object]) -> Round:
-    def run(seed: int) -> int:
+    def run(seed: int, share: float) -> int:
+        candidates = round(share * CANDIDATES)
         for place in PLACES:
-            rank(workload.variants(CANDIDATES, place, seed))
-        return len(PLACES) * CANDIDATES * workload.MEAN_TOKENS
+            rank(workload.variants(candidates, place, seed))
+        return len(PLACES) * candidates * workload.MEAN_TOKENS
 
     return run

@@ -2,7 +2,7 @@
 
 Each contender has a process of its own, so that its peak memory is its own. The two of a pair take turns
 on the same batches, so that a machine whose speed drifts slows both alike. A peer gets the best of its own
-settings. dp_vs_hf_lent_allocator also lends it leakgauge's malloc settings, to show their part in the gain.
+settings, tried on a part of a round.
 """
 
 import argparse
@@ -26,6 +26,8 @@ from leakgauge.runtime.hardware import Hardware, keep_freed_memory
 
 Builder = Callable[..., contenders.Round]
 Settings = dict[str, Any]
+
+TRIAL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,6 @@ def races(on_gpu: bool) -> dict[str, Race]:
             },
         ),
         "dp_vs_hf_plain": Race(dp, contenders.transformers_training, hf),
-        "dp_vs_hf_lent_allocator": Race(dp, contenders.transformers_training, hf, lend_allocator=True),
         "dp_vs_own_plain": Race(dp, contenders.own_training, {"private": [False]}, lend_allocator=True),
         "dp_vs_matrix_products": Race(dp, contenders.matrix_products, {}, lend_allocator=True),
         "rank_vs_loop": Race((contenders.own_ranking, {}), contenders.loop_ranking, {}),
@@ -77,7 +78,7 @@ def races(on_gpu: bool) -> dict[str, Race]:
 _built: dict[str, contenders.Round] = {}
 
 
-def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int) -> Lap:
+def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int, share: float) -> Lap:
     """Runs in a worker, which keeps its contender from one lap to the next."""
     warnings.simplefilter("ignore")
     key = repr((builder, settings))
@@ -86,7 +87,7 @@ def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int) ->
         gc.collect()
         _built[key] = builder(hardware, **settings)
     started = time.perf_counter()
-    tokens = _built[key](seed)
+    tokens = _built[key](seed, share)
     if hardware.on_gpu:
         torch.cuda.synchronize()
         peak = torch.cuda.max_memory_allocated()
@@ -96,7 +97,7 @@ def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int) ->
 
 
 @contextmanager
-def worker(tuned_allocator: bool) -> Iterator[Callable[[Builder, Settings, int], Lap]]:
+def worker(tuned_allocator: bool) -> Iterator[Callable[[Builder, Settings, int, float], Lap]]:
     with ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory if tuned_allocator else None) as pool:
         yield lambda *arguments: pool.submit(_lap, Hardware.detect(), *arguments).result()
 
@@ -108,11 +109,11 @@ def tune(race: Race) -> Settings:
     if not others:
         return best
     with worker(race.lend_allocator) as lap:
-        lap(race.peer, best, 0)  # a process's first lap pays for its memory
+        lap(race.peer, best, 0, TRIAL_SHARE)  # a process's first lap pays for its memory
         fastest = float("inf")
         for change in ({}, *others):
             try:
-                seconds = lap(race.peer, best | change, 0).seconds
+                seconds = lap(race.peer, best | change, 0, TRIAL_SHARE).seconds
             except Exception as error:
                 print(f"  {best | change}: refused ({str(error).splitlines()[0][:90]})", flush=True)
                 continue
@@ -126,7 +127,8 @@ def measure(race: Race, rounds: int) -> tuple[Lap, Lap]:
     settings = tune(race)
     with worker(True) as our_lap, worker(race.lend_allocator) as peer_lap:
         laps = [
-            (our_lap(*race.ours, seed), peer_lap(race.peer, settings, seed)) for seed in range(rounds + 1)
+            (our_lap(*race.ours, seed, share), peer_lap(race.peer, settings, seed, share))
+            for seed, share in enumerate([TRIAL_SHARE] + rounds * [1.0])
         ]
     ours, peer = (
         Lap(sum(lap.tokens for lap in side), sum(lap.seconds for lap in side), side[-1].peak_gb)
@@ -141,7 +143,7 @@ def main() -> None:
     hardware = Hardware.detect()
     available = races(hardware.on_gpu)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="timed rounds, after one to warm up")
+    parser.add_argument("--rounds", type=int, default=2, help="timed rounds, after a short one to warm up")
     parser.add_argument("--only", nargs="+", choices=available, default=list(available))
     options = parser.parse_args()
 
