@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+# In fp32 on a CPU, a product as wide as a vocabulary is faster in blocks that stay in the cache.
+WIDE, BLOCK = 16_384, 512
+
 
 class FixedLinear(nn.Module):
     """In bf16 on a CPU, oneDNN rearranges a weight for every product. This has it do so once."""
@@ -22,7 +25,12 @@ class FixedLinear(nn.Module):
         inputs = inputs.to(self.dtype)
         if self.arranged:
             return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
-        return nn.functional.linear(inputs, self.weight, self.bias)
+        if not inputs.is_cpu or inputs.ndim != 2 or len(self.weight) < WIDE:
+            return nn.functional.linear(inputs, self.weight, self.bias)
+        outputs = inputs.new_empty(len(inputs), len(self.weight))
+        for columns, rows in zip(outputs.split(BLOCK, 1), self.weight.split(BLOCK), strict=True):
+            torch.mm(inputs.detach(), rows.T, out=columns)
+        return outputs if self.bias is None else outputs.add_(self.bias)
 
 
 def fix_linear_layers(model: Any, dtype: torch.dtype) -> None:
