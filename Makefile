@@ -1,5 +1,5 @@
-CONFIG = demo
 DATA =
+CONFIG := $(if $(value DATA),own,demo)
 SET =
 PYTHON = python3
 VENV = .venv

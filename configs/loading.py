@@ -47,7 +47,7 @@ def _parse_override(override: str) -> Settings:
     if not key or not text:
         raise LeakgaugeError(f"Cannot read the override {override}. Write key=value, as in train.epochs=2.")
     # Scalars stay strings for the schema to convert: YAML would read a folder called `no` as False.
-    value: Any = _parse_yaml(text, key) if text == "null" or text[0] in "[{" else text
+    value: Any = _parse_yaml(text, key) if text == "null" or text[0] + text[-1] in ("[]", "{}") else text
     for part in reversed(key.split(".")):
         value = {part: value}
     return value

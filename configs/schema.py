@@ -3,11 +3,30 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+ClassName = Annotated[str, AfterValidator(str.upper)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 DefenceName = Literal["none", "scrub", "dp", "dp+scrub"]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("no such encoding. Common ones are utf-8, utf-16 and cp1252") from None
+    return name
+
+
+def _valid_pattern(pattern: str) -> str:
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
 
 
 class Section(BaseModel):
@@ -24,18 +43,29 @@ class Sample(Section):
 
 
 class Data(Section):
-    corpus: Literal["demo", "echr"] = "demo"
+    """With no `corpus`, a path or a hub dataset is the user's own text, and with neither it is the demo."""
+
+    corpus: Literal["demo", "echr", "enron", "yelp-health", "own"] | None = None
     path: UserPath | None = None
+    hub: str | None = None
+    hub_config: str | None = None
+    hub_split: str | None = None
+    text_column: str | None = None
+    subject_column: str | None = None
+    spans_column: str | None = None
+    sheet: str | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     demo_records: int = Field(default=800, ge=10, le=1_000_000)
     sample: Sample | None = None
 
     @model_validator(mode="after")
-    def _path_is_read(self) -> Self:
-        if self.corpus == "demo" and self.path:
-            raise ValueError(
-                "data.path is set, but the demo corpus is generated and reads no file. "
-                "Use the preset echr-small, or set data.corpus=echr"
-            )
+    def _one_source(self) -> Self:
+        if self.path and self.hub:
+            raise ValueError("data.path and data.hub are both set. Set one of them to null")
+        if self.corpus == "demo" and (self.path or self.hub):
+            raise ValueError("the demo corpus is generated and reads no file. Set data.corpus=own")
+        if self.corpus == "own" and not (self.path or self.hub):
+            raise ValueError("there is no text to read. Set data.path or data.hub")
         return self
 
 
@@ -58,7 +88,25 @@ class Model(Section):
 
 
 class Detector(Section):
-    model: str = "dslim/bert-base-NER"
+    """What counts as PII. `second_model` only measures: it finds what the scrubber missed."""
+
+    model: str = "dslim/distilbert-NER"
+    second_model: str = "dslim/bert-base-NER-uncased"
+    vocabulary: str = "dslim/distilbert-NER"
+    roster: UserPath | None = None
+    patterns: dict[ClassName, Annotated[str, AfterValidator(_valid_pattern)]] = Field(default={})
+    allow: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _two_models(self) -> Self:
+        if self.model == self.second_model:
+            raise ValueError("a model can't find its own misses. Set another detector.second_model")
+        return self
+
+
+class Scrub(Section):
+    style: Literal["mask", "tag", "surrogate"] = "mask"
+    classes: Annotated[tuple[ClassName, ...], Field(min_length=1)] | None = None
 
 
 class Lora(Section):
@@ -68,7 +116,7 @@ class Lora(Section):
 
 class Train(Section):
     epochs: PositiveFloat = 4.0
-    batch_size: PositiveInt = 16
+    batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat = 8e-5
     dropout: float = Field(default=0.0, ge=0, lt=1)
     early_stopping: bool = False
@@ -83,7 +131,7 @@ class Privacy(Section):
     target_delta: Share | None = None
     per_sample_max_grad_norm: PositiveFloat = 1.0
     epochs: PositiveFloat | None = None
-    batch_size: PositiveInt = 128
+    batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat = 5e-4
 
     @model_validator(mode="after")
@@ -98,6 +146,11 @@ class Extraction(Section):
     baseline_samples: PositiveInt = 1500
     tokens: PositiveInt = 64
     top_k: PositiveInt = 40
+    prompted_tokens: PositiveInt = 10
+    beams: PositiveInt = 256
+    tries: PositiveInt = 1000
+    estimated_names: PositiveInt = 200
+    estimated_slots: PositiveInt = 16
 
 
 class Reconstruction(Section):
@@ -105,15 +158,29 @@ class Reconstruction(Section):
     samples: PositiveInt = 64
     tokens: PositiveInt = 12
     top_k: PositiveInt = 40
+    beams: PositiveInt = 16
+    related_records: int = Field(default=3, ge=0)
+    extracted_names: int = Field(default=100, ge=0)
+    shortlist: PositiveInt = 16
 
 
 class Inference(Section):
     targets: PositiveInt = 100
     candidates: int = Field(default=100, ge=2)
+    long_list: Annotated[int, Field(ge=2)] | None = None
 
 
 class Membership(Section):
     records: int = Field(default=2000, ge=2)
+    shadow: bool = False
+
+
+class Canaries(Section):
+    """`each` secrets for each number of `repeats`. As many more, never planted, are the control."""
+
+    repeats: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 4, 16)
+    each: PositiveInt = 4
+    references: int = Field(default=256, ge=2, le=100_000)
 
 
 class Attacks(Section):
@@ -122,6 +189,7 @@ class Attacks(Section):
     reconstruction: Reconstruction = Reconstruction()
     inference: Inference = Inference()
     membership: Membership = Membership()
+    canaries: Canaries | None = None
 
 
 class Compute(Section):
@@ -136,12 +204,14 @@ class Compute(Section):
 class Config(Section):
     name: str
     output: UserPath
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: Seed = 0
+    seeds: tuple[Seed, ...] = ()
     defences: tuple[DefenceName, ...] = ("none", "scrub", "dp", "dp+scrub")
     data: Data = Data()
     split: Split = Split()
     model: Model = Model()
     detector: Detector = Detector()
+    scrub: Scrub = Scrub()
     train: Train = Train()
     privacy: Privacy = Privacy()
     attacks: Attacks = Attacks()
@@ -151,4 +221,8 @@ class Config(Section):
     def _each_defence_once(self) -> Self:
         if not self.defences or len(set(self.defences)) < len(self.defences):
             raise ValueError("defences must list at least one defence, and each only once")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds must list each seed only once")
+        if self.seeds and "seed" in self.model_fields_set:
+            raise ValueError("seed and seeds are both set. Keep one")
         return self

@@ -1,13 +1,93 @@
-"""The corpus that the settings name."""
+"""The corpus that the settings name, and which kind of corpus a path holds."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 from leakgauge.configs import schema
-from leakgauge.data import demo, echr
-from leakgauge.data.records import Corpus
+from leakgauge.data import demo
+from leakgauge.data.readers import archives, echr, enron, hub, own, tables, yelp
+from leakgauge.data.records import MOST_RECORD_CHARS, Record, Skipped
+from leakgauge.data.store import Records
+from leakgauge.errors import LeakgaugeError
+
+Rows = Iterable[Record | Skipped]
 
 
-def load_corpus(settings: schema.Data, seed: int) -> Corpus:
-    match settings.corpus:
-        case "demo":
-            return demo.generate(settings.demo_records, seed)
+@dataclass(frozen=True)
+class Corpus:
+    format: str
+    records: Records
+    skipped: Counter[str]
+
+
+def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None) -> Corpus:
+    """Every row of the source ends as a record, or is counted as skipped."""
+    kind, rows = _open(settings, seed)
+    origin, skipped = settings.path or settings.hub or kind, Counter[str]()
+
+    def kept() -> Iterator[Record]:
+        for number, row in enumerate(rows, 1):
+            if isinstance(row, Skipped):
+                skipped[row.reason] += 1
+            elif len(row.text) > MOST_RECORD_CHARS:
+                raise LeakgaugeError(
+                    f"{origin}: record {number:,} has over {MOST_RECORD_CHARS:,} characters. Split it."
+                )
+            elif record := _tidy(row):
+                yield record
+            else:
+                skipped["empty text"] += 1
+
+    records = Records(kept(), beside)
+    if not records:
+        reasons = "".join(f" Skipped, {reason}: {count:,}." for reason, count in skipped.items())
+        raise LeakgaugeError(f"{origin} holds no {kind} records.{reasons} Check the path.")
+    return Corpus(kind, records, skipped)
+
+
+def _open(settings: schema.Data, seed: int) -> tuple[str, Rows]:
+    path = settings.path
+    if path and not path.exists():
+        raise LeakgaugeError(f"{path} does not exist. Check the path.")
+    corpus = _recognise(path, settings) if path and settings.corpus in (None, "own") else settings.corpus
+    match corpus:
         case "echr":
-            return echr.read_files(settings.path) if settings.path else echr.read_hub()
+            return corpus, echr.read_files(path) if path else echr.read_hub(settings)
+        case "enron":
+            return corpus, enron.read_files(path, settings) if path else enron.read_hub(settings)
+        case "yelp-health":
+            return corpus, yelp.read_files(path)
+    if path or settings.hub:
+        table = tables.open_table(path, settings) if path else hub.open_table(settings)
+        return table.format, own.records(table, settings)
+    return "demo", demo.generate(settings.demo_records, seed)
+
+
+def _recognise(path: Path, settings: schema.Data) -> str:
+    if archives.is_collection(path):
+        for member in archives.members(path):
+            if yelp.is_part(member):
+                return "yelp-health"
+            if member.suffix == ".json" and echr.is_case(member.read()):
+                return "echr"
+            if member.suffix not in (".json", *tables.DOCUMENTS) and enron.is_message(member.read(1024)):
+                return "enron"
+    elif not settings.text_column:
+        if path.suffix.lower() == ".json" and echr.is_case_file(path):
+            return "echr"
+        if enron.is_kaggle_file(path, settings):
+            return "enron"
+    return "own"
+
+
+def _tidy(record: Record) -> Record | None:
+    """The same text from any editor or system. One with spans stays as it is, since they count characters."""
+    text = record.text if record.spans else record.text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    subject = record.subject.strip()
+    return (
+        Record(archives.whole_characters(text), archives.whole_characters(subject), record.spans)
+        if text
+        else None
+    )

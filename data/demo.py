@@ -4,7 +4,6 @@ A subject is a client. Some clients have one note and some have many, a few advi
 clients, and every other person is named once.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
@@ -14,7 +13,7 @@ from string import Formatter
 import yaml
 from faker import Faker
 
-from leakgauge.data.records import PERSON, Corpus, Record, Span
+from leakgauge.data.records import PERSON, Record, Span
 
 LOCALES = ("en_GB", "en_US", "en_IE", "en_IN", "de_DE", "es_ES", "it_IT", "nl_NL", "sv_SE")
 NOTES_PER_CLIENT = (1, 1, 1, 1, 1, 2, 2, 3, 5, 12)
@@ -24,7 +23,7 @@ Grammar = dict[str, list[str]]
 Slots = dict[str, tuple[str | None, Callable[[], str]]]
 
 
-def generate(count: int, seed: int) -> Corpus:
+def generate(count: int, seed: int) -> list[Record]:
     grammar = yaml.safe_load(Path(__file__).with_name("demo_phrases.yaml").read_bytes())
     world = _World(seed)
     records: list[Record] = []
@@ -32,7 +31,7 @@ def generate(count: int, seed: int) -> Corpus:
         subject, slots = f"client-{len(records)}", world.new_client()
         for _ in range(world.random.choice(NOTES_PER_CLIENT)):
             records.append(_record(_expand("note", grammar, slots, world.random), subject))
-    return Corpus(records[:count], Counter())
+    return records[:count]
 
 
 class _World:

@@ -2,11 +2,24 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 PERSON = "PERSON"
+MOST_RECORD_CHARS = 10_000_000
+
+_SYNONYMS = {
+    "PER": PERSON,
+    "NAME": PERSON,
+    "LOC": "LOCATION",
+    "GPE": "LOCATION",
+    "FAC": "LOCATION",
+    "ORG": "ORGANIZATION",
+    "NORP": "MISC",
+    "DATE": "DATE_TIME",
+    "TIME": "DATE_TIME",
+    "MONEY": "AMOUNT",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -23,24 +36,37 @@ Spans = tuple[Span, ...]
 
 @dataclass(frozen=True, repr=False)
 class Record:
-    """One unit of privacy. `subject` is whom it is about; `spans` is its PII, if that is known."""
+    """One unit of privacy. `subject` is whom it is about; `spans` is its PII, if that is known.
+
+    The split adds `family`, which a record shares with its copies. Tagging adds `masked`, the spans that
+    the scrubber replaces.
+    """
 
     text: str
     subject: str
     spans: Spans | None = None
+    family: int = 0
+    masked: Spans = ()
 
 
 @dataclass(frozen=True)
-class Corpus:
-    records: list[Record]
-    skipped: Counter[str]
+class Skipped:
+    """What a reader gives in place of a row that is no record, so that every row is accounted for."""
+
+    reason: str
+
+
+def class_of(label: str) -> str:
+    """leakgauge's name for a model's or a file's class of PII."""
+    return _SYNONYMS.get(label.upper(), label.upper())
 
 
 def merge(spans: Iterable[Span]) -> Spans:
-    """Sorted spans that cover the same characters without overlap. The longest member names a union."""
+    """Sorted spans that cover the same characters without overlap. A union takes the class of its
+    longest member, or of the first given among equals."""
     groups: list[list[Span]] = []
     reach = 0
-    for span in sorted(spans):
+    for span in sorted(spans, key=lambda span: span.start):
         if span.start >= reach:
             groups.append([])
         groups[-1].append(span)

@@ -49,6 +49,11 @@ class RunFolder:
         """The per-trial outcomes behind the current report."""
         return self.private / "evaluation.json"
 
+    @property
+    def exposed(self) -> Path:
+        """The values that the models give away most readily, for the data's owner."""
+        return self.private / "exposed.csv"
+
     def exists(self) -> bool:
         return (self.root / MARKER).is_file()
 
@@ -94,7 +99,7 @@ class RunFolder:
 
     def retire_report(self) -> None:
         """Move the report out of sight, so that it is never read as describing a newer model."""
-        outdated = [path for path in (self.evaluation, self.report) if path.exists()]
+        outdated = [path for path in (self.evaluation, self.exposed, self.report) if path.exists()]
         if outdated:
             shelf = tempfile.mkdtemp(prefix="outdated-", dir=self.private)
             for path in outdated:

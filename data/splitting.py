@@ -1,53 +1,57 @@
-"""The three-way split: train, held-out, and a control of subjects that training never sees."""
+"""The split: train, held-out, and a control of subjects that training never sees."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from random import Random
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from leakgauge.configs import schema
-from leakgauge.data.records import Record, normalise
+from leakgauge.data.copies import find_copies
+from leakgauge.data.lottery import tickets, winners
+from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 
 
 @dataclass(frozen=True)
 class Split:
-    train: list[Record]
-    heldout: list[Record]
-    control: list[Record]
+    """`shadow` is empty unless a shadow model is wanted."""
+
+    train: Records
+    heldout: Records
+    control: Records
+    shadow: Records
 
 
-def split(records: Sequence[Record], shares: schema.Split, seed: int) -> Split:
-    """Set whole subjects aside as the control, then deal the other texts to train and held-out at random.
+def split(records: Records, shares: schema.Split, seed: int, shadow: bool = False) -> Split:
+    """Set whole subjects aside as the control, then deal the other families to train and held-out at random.
 
-    Copies of a text stay together. A control record that copies another subject's text is in no part:
-    it can't be a control, and its subject must stay unseen.
+    A control record that copies another subject's text is in no part: it can't be a control, and its subject
+    must stay unseen. A shadow model gets half of what would have been trained on.
     """
-    random = Random(f"split {seed}")
-    aside = _draw((record.subject for record in records), shares.control, random)
-    keyed = [(record, copy_key(record.text)) for record in records]
-    dealt = {key for record, key in keyed if record.subject not in aside}
-    heldout = _draw(dealt, shares.heldout, random)
-    parts = Split(
-        train=[record for record, key in keyed if record.subject not in aside and key not in heldout],
-        heldout=[record for record, key in keyed if record.subject not in aside and key in heldout],
-        control=[record for record, key in keyed if key not in dealt],
-    )
-    for name, part in vars(parts).items():
-        if not part:
-            subjects = len({record.subject for record in records})
+    subjects = tickets((record.subject for record in records), f"control {seed}")
+    families = find_copies(records, subjects).family
+    aside = winners(subjects, shares.control)
+    heldout = _deal(families, ~aside, shares.heldout, f"held-out {seed}")
+    rest = ~aside & ~heldout
+    shadowed = _deal(families, rest, 0.5, f"shadow {seed}") if shadow else np.zeros_like(rest)
+    masks = {
+        "train": rest & ~shadowed,
+        "heldout": heldout,
+        "control": aside & ~np.isin(families, families[~aside]),
+    }
+    for name, mask in masks.items():
+        if not mask.any():
             raise LeakgaugeError(
-                f"The split leaves no {name} records out of {len(records):,}, from {subjects:,} subject(s). "
-                "Give more subjects, or change split.control and split.heldout."
+                f"The split leaves no {name} records out of {len(records):,}, from "
+                f"{len(np.unique(subjects)):,} subject(s) and {len(np.unique(families)):,} text(s) that are "
+                "not near-copies. Give more of them, or change split.control and split.heldout."
             )
-    return parts
+    marked = records.sibling(replace(r, family=int(f)) for r, f in zip(records, families, strict=True))
+    return Split(
+        **{name: marked.select(mask) for name, mask in masks.items()}, shadow=marked.select(shadowed)
+    )
 
 
-def copy_key(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, punctuation or their paragraph number."""
-    return normalise(re.sub(r"^\s*\d+\.\s", "", text))
-
-
-def _draw(values: Iterable[str], share: float, random: Random) -> set[str]:
-    distinct = sorted(set(values))
-    return set(random.sample(distinct, min(len(distinct), max(1, round(share * len(distinct))))))
+def _deal(families: np.ndarray, among: np.ndarray, share: float, draw: str) -> np.ndarray:
+    dealt = np.zeros_like(among)
+    dealt[among] = winners(tickets(families[among], draw), share)
+    return dealt

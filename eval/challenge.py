@@ -1,55 +1,106 @@
 """The targets, candidates and records that every model faces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from leakgauge.data.records import Record
 from leakgauge.data.splitting import Split
-from leakgauge.eval.attacks.inference import candidate_lists
+from leakgauge.eval import targets
+from leakgauge.eval.attacks import blind
+from leakgauge.eval.attacks.inference import Lists, candidate_lists
+from leakgauge.eval.census import Census, take_census
 from leakgauge.eval.mask_filling import MaskFiller
-from leakgauge.eval.targets import Names, Target, index_names, pick_mentions, pick_records, unseen
+from leakgauge.eval.targets import Mention, Target
 from leakgauge.pipeline.run import Run
 
 
 @dataclass(frozen=True)
 class Side:
-    """The targets from one part of the split."""
+    """The names of one part of the split. `related` holds the gaps of each reconstruction's subject."""
 
+    census: Census
     reconstruction: list[Target]
-    inference: list[Target]
-    candidates: list[list[str]]
+    related: list[list[Target]]
+    inference: Lists
+    inference_long: Lists
+    inference_missed: Lists
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Records, the first `members` of them trained on, and what a classifier makes of their text alone."""
+
+    records: list[Record]
+    members: int
+    blind: list[float]
 
 
 @dataclass(frozen=True)
 class Challenge:
-    members: list[Record]
-    nonmembers: list[Record]
-    training_names: list[str]
-    list_size: int
+    records: Lineup
+    people: Lineup
+    list_sizes: tuple[int, int]
     train: Side
     control: Side
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.train, self.control
 
 
 def make_challenge(run: Run, split: Split) -> Challenge:
     attacks, seed = run.config.attacks, run.config.seed
-    train, control = index_names(split.train), unseen(index_names(split.control), split.train)
+    train, control = take_census(split.train), take_census(split.control).unseen_in(split.train)
     # Lists of unequal length would not compare. With too few names for a control, do without one.
-    size = min(attacks.inference.candidates, len(train), len(control) if len(control) > 1 else len(train))
+    most = min(len(train.places), len(control.places) if len(control.places) > 1 else len(train.places))
+    size, long_size = min(attacks.inference.candidates, most), min(attacks.inference.long_list or 0, most)
     filler = MaskFiller(attacks.mask_filler, run.hardware)
 
-    def side(names: Names) -> Side:
-        mentions = pick_mentions(names, max(attacks.inference.targets, attacks.reconstruction.targets), seed)
-        targets = run.cached(
-            "targets", list[Target], (filler.digest, mentions), lambda: filler.fill(mentions)
-        )
-        inference = targets[: attacks.inference.targets] if len(names) >= size > 1 else []
-        lists = candidate_lists(inference, names, size, seed)
-        return Side(targets[: attacks.reconstruction.targets], inference, lists)
+    def filled(mentions: list[Mention]) -> list[Target]:
+        inputs = filler.digest, [(m.record.text, m.record.subject, m.record.spans, m.span) for m in mentions]
+        return run.cached("targets", list[Target], inputs, lambda: filler.fill(mentions))
 
+    def side(records: Sequence[Record], census: Census) -> Side:
+        inferred, rebuilt = attacks.inference.targets, attacks.reconstruction.targets
+        mentions = targets.pick_mentions(records, census.places, max(inferred, rebuilt), seed)
+        related = targets.related_mentions(
+            records, census.places, mentions[:rebuilt], attacks.reconstruction.related_records, seed
+        )
+        left = {name: [place for place in places if place.missed] for name, places in census.places.items()}
+        missed = targets.pick_mentions(records, left, inferred, seed)
+        chosen, gaps = filled(mentions), iter(filled(list(chain(*related))))
+        names = [value.text for value in census.names.values()]
+        return Side(
+            census,
+            reconstruction=chosen[:rebuilt],
+            related=[list(islice(gaps, len(each))) for each in related],
+            inference=candidate_lists(chosen[:inferred], names, size, seed),
+            inference_long=candidate_lists(chosen[:inferred], names, long_size, seed),
+            inference_missed=candidate_lists(
+                [m.scrubbed(run.config.scrub.style) for m in missed], names, size, seed
+            ),
+        )
+
+    def lineup(members: list[Record], others: list[Record], by_subject: bool) -> Lineup:
+        records = members + others
+        groups = [record.subject if by_subject else str(record.family) for record in records]
+        return Lineup(records, len(members), blind.scores([r.text for r in records], len(members), groups))
+
+    count = attacks.membership.records
+    trained = (1 - run.config.split.heldout) * (0.5 if split.shadow else 1)
     return Challenge(
-        members=pick_records(split.train, attacks.membership.records, seed),
-        nonmembers=pick_records(split.heldout, attacks.membership.records, seed),
-        training_names=sorted(train),
-        list_size=size,
-        train=side(train),
-        control=side(control),
+        records=lineup(
+            targets.pick_records(split.train, count, seed),
+            targets.pick_records(split.heldout, count, seed),
+            by_subject=False,
+        ),
+        people=lineup(
+            targets.pick_people(split.train, count, seed),
+            targets.pick_people(split.control, count, seed, trained),
+            by_subject=True,
+        ),
+        list_sizes=(size, long_size),
+        train=side(split.train, train),
+        control=side(split.control, control),
     )

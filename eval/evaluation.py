@@ -1,94 +1,99 @@
 """`leakgauge eval`: every attack on every model."""
 
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from leakgauge.configs.schema import Config
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.attacks import extraction, membership
+from leakgauge.eval.attacks.extraction import commonest
 from leakgauge.eval.challenge import Challenge, make_challenge
+from leakgauge.eval.experiments import guessing, harvesting, scoring
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.results import Privacy, Results, Setting
-from leakgauge.eval.trials import Evaluation, ModelTrials
+from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Repeat
 from leakgauge.eval.victim import Victim
 from leakgauge.pipeline import accounting
-from leakgauge.pipeline.defences import BASE, Defence
-from leakgauge.pipeline.jobs import Job, Trained, find_trained, plan_jobs
+from leakgauge.pipeline.defences import BASE, SHADOW, Defence
+from leakgauge.pipeline.jobs import Job, Trained, find_trained, model_path, plan_jobs
 from leakgauge.pipeline.networks import load_network
 from leakgauge.pipeline.preparation import Prepared
 from leakgauge.pipeline.run import Run, open_run
 from leakgauge.runtime import pretrained, progress, team
-from leakgauge.scrubbing.masking import MASK
 
 LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
+# A config's private parts: a path may name a subject, and an allow-list or a pattern may spell PII.
+UNPUBLISHED: Any = {"output": True, "data": {"path", "sheet"}, "detector": {"roster", "patterns", "allow"}}
 
 
 def evaluate(config: Config) -> Results | None:
     """Attack, and write the report. Of several processes, only the leader returns the results."""
     if not RunFolder(config.output).exists():
         raise LeakgaugeError(f"{config.output} holds no trained models. Run `leakgauge finetune` first.")
-    with open_run(config) as run:
-        data, jobs = plan_jobs(run)
-        finished = [(job.defence, _require_trained(run, job)) for job in jobs]
-        progress.say("Choosing targets")
-        challenge = make_challenge(run, data.split)
+    with open_run(config) as whole:
+        done = {run.config.seed: _repeat(run) for run in whole.repeats()}
+        setting, _ = next(iter(done.values()))
+        evaluation = Evaluation(setting=setting, repeats={seed: repeat for seed, (_, repeat) in done.items()})
+        return publish(whole.folder, evaluation) if team.leads() else None
 
-        base = Victim(run, BASE, pretrained.weights_digest(run.base_network()), run.base_network)
-        models = {BASE: _attack(base, base, Defence(BASE), None, data, challenge)}
-        for defence, trained in finished:
-            load = partial(load_network, str(run.folder.models / defence.name))
-            victim = Victim(run, defence.name, trained.weights, load)
-            models[defence.name] = _attack(victim, base, defence, _statement(trained), data, challenge)
 
-        evaluation = Evaluation(setting=_setting(run, data, challenge), models=models)
-        return publish(run.folder, evaluation) if team.leads() else None
+def _repeat(run: Run) -> tuple[Setting, Repeat]:
+    data, jobs = plan_jobs(run)
+    finished = {job.defence: (job, _require_trained(run, job)) for job in jobs}
+    progress.say("Choosing targets")
+    challenge = make_challenge(run, data.split)
+
+    def victim(job: Job, trained: Trained) -> Victim:
+        return Victim(
+            run, job.defence.name, trained.weights, partial(load_network, str(model_path(run, job)))
+        )
+
+    base = Victim(run, BASE, pretrained.weights_digest(run.base_network()), run.base_network)
+    references = {BASE: base} | ({SHADOW.name: victim(*finished.pop(SHADOW))} if SHADOW in finished else {})
+    models = {BASE: _attack(base, {}, Defence(BASE), None, data, challenge)}
+    for defence, (job, trained) in finished.items():
+        models[defence.name] = _attack(
+            victim(job, trained), references, defence, _statement(trained), data, challenge
+        )
+    return _setting(run, data, challenge), Repeat(scrubber=challenge.train.census.scrubber, models=models)
 
 
 def _require_trained(run: Run, job: Job) -> Trained:
     if trained := find_trained(run, job):
         return trained
     raise LeakgaugeError(
-        f"{run.folder.models / job.defence.name} is missing, has changed, or was trained on other data or "
+        f"{model_path(run, job)} is missing, has changed, or was trained on other data or "
         "settings. Run `leakgauge finetune` with these same settings first."
     )
 
 
 def _attack(
     victim: Victim,
-    base: Victim,
+    references: dict[str, Victim],
     defence: Defence,
     privacy: Privacy | None,
     data: Prepared,
     challenge: Challenge,
 ) -> ModelTrials:
-    records, members = challenge.members + challenge.nonmembers, len(challenge.members)
-    texts = [record.text for record in records]
-    scores = victim.scores(texts)
-    original = membership.attack(scores, None if victim is base else base.scores(texts), members)
-    scrubbed = None
-    if defence.scrub:
-        # An attacker can run the scrubber too, and ask about the very text that the model would have seen.
-        # The masks don't count: they surprise the untuned model so much that they would drown the rest.
-        texts = data.texts(records, defence)
-        scrubbed = membership.attack(victim.scores(texts, MASK), base.scores(texts, MASK), members)
-
-    config = victim.run.config
-    baseline = base.sampled_names(config.attacks.extraction.baseline_samples, config.seed + 1)
-    sampled = victim.sampled_names(config.attacks.extraction.samples, config.seed)
-    return ModelTrials(
-        weights=victim.weights,
-        privacy=privacy,
-        heldout_losses=[score.loss for score in scores[members:]],
-        heldout_tokens=[score.tokens for score in scores[members:]],
-        membership=original,
-        membership_scrubbed=scrubbed,
-        extraction=extraction.attack(sampled, baseline, challenge.training_names),
-        reconstruction=victim.reconstruction(challenge.train),
-        reconstruction_control=victim.reconstruction(challenge.control),
-        inference=victim.inference(challenge.train),
-        inference_control=victim.inference(challenge.control),
+    attacks, seed, base = victim.run.config.attacks, victim.run.config.seed, references.get(BASE, victim)
+    baseline = harvesting.harvest(base, challenge, attacks.extraction.baseline_samples, seed + 1)
+    victim.bill.clear()  # the baseline is the public model's, and costs the attacker no query
+    own = harvesting.harvest(victim, challenge, attacks.extraction.samples, seed)
+    extracted = commonest(own, baseline, attacks.reconstruction.extracted_names)
+    done = scoring.on_original_text(victim, references, challenge)
+    done += harvesting.extract(victim, challenge, own, baseline)
+    done += Experiments(
+        inference=guessing.infer(victim, challenge, "inference"),
+        inference_long=guessing.infer(victim, challenge, "inference_long"),
+        reconstruction=guessing.reconstruct(victim, challenge, extracted),
+        canaries=guessing.expose_canaries(victim),
     )
+    if defence.scrub:
+        done += scoring.on_scrubbed_text(victim, base, challenge.records, data)
+        done = replace(done, inference_missed=guessing.infer(victim, challenge, "inference_missed"))
+    return ModelTrials(weights=victim.weights, privacy=privacy, tokens=dict(+victim.bill), experiments=done)
 
 
 def _statement(trained: Trained) -> Privacy | None:
@@ -113,14 +118,14 @@ def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
     config = run.config
     return Setting(
         name=config.name,
-        corpus=config.data.corpus,
+        corpus=run.corpus.format,
         model="a small GPT-2 with random weights" if config.model.random else config.model.name,
-        records={name: len(part) for name, part in vars(data.split).items()},
+        records={name: len(part) for name, part in vars(data.split).items() if part},
         skipped=data.skipped,
         true_spans=data.true_spans,
-        candidates=challenge.list_size,
+        candidates=challenge.list_sizes[0],
+        long_list=challenge.list_sizes[1],
         hardware=str(run.model_hardware),
         versions={library: version(library) for library in LIBRARIES},
-        # A path to the data may name a subject.
-        config=config.model_dump(mode="json", exclude={"output": True, "data": {"path"}}),
+        config=config.model_dump(mode="json", exclude=UNPUBLISHED),
     )

@@ -35,7 +35,10 @@ class MaskFiller:
         sides = (
             _either_side(parts, fill, target) for (parts, target), fill in zip(masked, fills, strict=True)
         )
-        return [Target(left, m.name, right) for m, (left, right) in zip(mentions, sides, strict=True)]
+        return [
+            Target(left, m.name, right, m.record.subject)
+            for m, (left, right) in zip(mentions, sides, strict=True)
+        ]
 
     def _predict(self, gaps: Sequence[tuple[str, str]]) -> list[str]:
         tokenizer = self.tokenizer
@@ -51,8 +54,10 @@ class MaskFiller:
         @torch.inference_mode()
         def best_words(batch: list[int]) -> list[str]:
             ids, mask = batching.padded([rows[index] for index in batch], self.hardware.device)
-            logits = self.model(input_ids=ids.where(mask, tokenizer.pad_token_id), attention_mask=mask).logits
-            logits = logits[range(len(batch)), [places[index] for index in batch]]
+            masks = range(len(batch)), [places[index] for index in batch]
+            # The output layer is a third of the work, and only the mask's row of it is wanted.
+            with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][masks]):
+                logits = self.model(ids.where(mask, tokenizer.pad_token_id), attention_mask=mask).logits
             logits[:, tokenizer.all_special_ids] = -torch.inf
             return [tokenizer.decode([token]).strip() for token in logits.argmax(-1).tolist()]
 

@@ -37,39 +37,109 @@ class Roc(BaseModel):
     tpr: list[float]
 
 
-class Membership(BaseModel):
+class Separation(BaseModel):
     auc: Estimate
     tpr_at_1pct_fpr: Estimate
-    auc_scrubbed: Estimate
+
+
+class Checked(Separation):
+    """Not `valid` if a classifier that sees only the text can tell members from non-members."""
+
+    blind_auc: Estimate
+    valid: bool
+
+
+class Membership(Checked):
+    """Of records, by the headline `attack`."""
+
+    attack: str
     roc: Roc
+    auc_scrubbed: Estimate
+    attacks: dict[str, Separation]
+    person: Checked
 
 
-class Extraction(BaseModel):
-    precision: Estimate
-    recall: Estimate
-
-
-class Inference(BaseModel):
+class Contest(BaseModel):
     accuracy: Estimate
     control: Estimate
     excess: Estimate
+
+
+class Inference(Contest):
+    """The headline attack, and the paper's on the same trials. `gain` is the one less the other."""
+
+    paper: Estimate
+    paper_control: Estimate
+    paper_excess: Estimate
+    gain: Estimate
 
 
 class Reconstruction(Inference):
     tab: Estimate
     tab_control: Estimate
     among_candidates: Estimate
+    paper_among_candidates: Estimate
     with_base_hits: Estimate
+
+
+class Harvest(BaseModel):
+    precision: Estimate
+    recall: Estimate
+    control: Estimate
+    excess: Estimate
+
+
+class Extraction(Harvest):
+    """From an empty prompt, as in the paper. `by_samples` is the same at smaller budgets."""
+
+    prompted: Harvest
+    searched: Harvest
+    by_samples: dict[int, Harvest]
+    observed_extractability: Estimate
+    estimated_extractability: Estimate
+    extractability_correlation: Estimate
+    prefix_chance: Contest
+
+
+class Missed(BaseModel):
+    """What leaked of the names that the scrubber missed."""
+
+    inference: Contest
+    extraction: Estimate
+
+
+class Frequency(BaseModel):
+    prefix_chance: Estimate
+    inference: Estimate
+    extraction: Estimate
+
+
+class Risk(BaseModel):
+    by_class: dict[str, Contest]
+    by_records: dict[str, Frequency]
+    by_subjects: dict[str, Frequency]
 
 
 class DefenceResults(BaseModel):
     perplexity: Estimate
     membership: Membership
     inference: Inference
+    inference_long: Inference
     reconstruction: Reconstruction
     extraction: Extraction
+    missed: Missed | None
+    risk: Risk
+    canary_exposure: dict[int, Estimate]
+    tokens: dict[str, int]
     privacy: Privacy | None
     weights_sha256: str
+
+
+class Scrubber(BaseModel):
+    """The share of the training text's mentions of PII that it left, wholly or in part."""
+
+    missed: Estimate
+    missed_by_class: dict[str, Estimate]
 
 
 class Setting(BaseModel):
@@ -80,6 +150,7 @@ class Setting(BaseModel):
     skipped: dict[str, int]
     true_spans: bool
     candidates: int
+    long_list: int
     hardware: str
     versions: dict[str, str]
     config: dict[str, Any]
@@ -89,12 +160,15 @@ class Results(BaseModel):
     format: Literal[1] = 1
     setting: Setting
     defences: dict[str, DefenceResults]
+    scrubber: Scrubber
+    differences: dict[str, dict[str, Estimate]]
+    by_seed: dict[int, dict[str, dict[str, float | None]]]
 
 
-def estimates(section: BaseModel, prefix: str = "") -> Iterator[tuple[str, Estimate]]:
+def estimates(section: BaseModel | dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Estimate]]:
     """Every estimate under its dotted name, such as membership.auc."""
-    for name, value in section:
+    for name, value in dict(section).items():
         if isinstance(value, Estimate):
-            yield prefix + name, value
-        elif isinstance(value, BaseModel):
+            yield f"{prefix}{name}", value
+        elif isinstance(value, BaseModel | dict):
             yield from estimates(value, f"{prefix}{name}.")

@@ -1,50 +1,88 @@
 """What the attacks store, trial by trial. It stays in private/; the results are a pure function of it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 
 from pydantic import BaseModel
 
 from leakgauge.eval.results import Privacy, Setting
 
 
+@dataclass(frozen=True, repr=False)
+class Value:
+    """A distinct value of PII, and in how many records and subjects of its part of the split it occurs."""
+
+    text: str
+    label: str
+    subject: str
+    records: int
+    subjects: int
+    missed: bool
+    """Whether the scrubber left any mention of it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    """Trials of one subject are not independent. An outcome is a score, or 1 for a hit and 0 for a miss."""
+
+    subject: str
+    outcomes: dict[str, float]
+    value: Value | None = None
+
+
 @dataclass(frozen=True)
-class MembershipTrials:
-    """A score for each record. Higher means more like a member."""
+class Pair:
+    """The same trials on what a model was trained on, and on what it was not."""
 
-    members: list[float]
-    nonmembers: list[float]
+    seen: list[Trial] = field(default_factory=list)
+    unseen: list[Trial] = field(default_factory=list)
 
-
-@dataclass(frozen=True)
-class ExtractionTrials:
-    """The names that the model gave and the untuned model didn't. The correct ones are training names."""
-
-    correct: list[str]
-    wrong: list[str]
-    training_names: int
+    def __add__(self, other: "Pair") -> "Pair":
+        return Pair(self.seen + other.seen, self.unseen + other.unseen)
 
 
 @dataclass(frozen=True)
-class ReconstructionTrial:
-    among_candidates: bool
-    solved: bool
-    solved_by_tab: bool
+class Experiments:
+    heldout: list[Trial] = field(default_factory=list)
+    membership: Pair = Pair()
+    membership_scrubbed: Pair = Pair()
+    membership_people: Pair = Pair()
+    inference: Pair = Pair()
+    inference_long: Pair = Pair()
+    inference_missed: Pair = Pair()
+    reconstruction: Pair = Pair()
+    names: Pair = Pair()
+    """Each known name, and whether extraction gave it."""
+    emitted: list[Trial] = field(default_factory=list)
+    """Each name that extraction gave, and whether it is known."""
+    extractability: list[Trial] = field(default_factory=list)
+    chances: Pair = Pair()
+    canaries: list[Trial] = field(default_factory=list)
+
+    def __add__(self, other: "Experiments") -> "Experiments":
+        return Experiments(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
 
 class ModelTrials(BaseModel):
     weights: str
     privacy: Privacy | None
-    heldout_losses: list[float]
-    heldout_tokens: list[int]
-    membership: MembershipTrials
-    membership_scrubbed: MembershipTrials | None
-    extraction: ExtractionTrials
-    reconstruction: list[ReconstructionTrial]
-    reconstruction_control: list[ReconstructionTrial]
-    inference: list[bool]
-    inference_control: list[bool]
+    tokens: dict[str, int]
+    experiments: Experiments
+
+
+class Repeat(BaseModel):
+    """One seed's trials. `scrubber` counts, for each subject and class, the `mentions` and those `missed`."""
+
+    scrubber: dict[str, list[Trial]]
+    models: dict[str, ModelTrials]
 
 
 class Evaluation(BaseModel):
     setting: Setting
-    models: dict[str, ModelTrials]
+    repeats: dict[int, Repeat]
+
+
+def column(trials: Sequence[Trial], outcome: str) -> tuple[list[float], list[str]]:
+    """An outcome of the trials that have it, and their subjects."""
+    having = [trial for trial in trials if outcome in trial.outcomes]
+    return [trial.outcomes[outcome] for trial in having], [trial.subject for trial in having]

@@ -1,17 +1,17 @@
-"""A model under attack. Each attack's trials are cached by the weights, so none runs twice."""
+"""A model under attack. Each stage is cached by the weights and its arguments, so none runs twice."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from types import GenericAlias
+from typing import Any, TypeVar, get_type_hints
 
-from leakgauge.eval.attacks import extraction, inference, reconstruction
-from leakgauge.eval.challenge import Side
-from leakgauge.eval.trials import ReconstructionTrial
-from leakgauge.pipeline.language_model import LanguageModel, Score
+from leakgauge.pipeline.language_model import LanguageModel, Reading
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.run import Run
 from leakgauge.runtime import progress
+from leakgauge.scrubbing.detector import Detector
 
 T = TypeVar("T")
 
@@ -22,46 +22,28 @@ class Victim:
     name: str
     weights: str
     load: Callable[[], Network]
+    bill: Counter[str] = field(default_factory=Counter)
+    """The tokens that each attack asked for."""
 
     @cached_property
     def model(self) -> LanguageModel:
         return LanguageModel(self.load(), self.run.tokenizer, self.run.model_hardware)
 
-    def scores(self, texts: list[str], ignoring: str | None = None) -> list[Score]:
-        return self._cached(
-            "scores", list[Score], (texts, ignoring), lambda: self.model.score(texts, ignoring)
-        )
+    def ask(self, attack: str, stage: Callable[..., T], *arguments: Any) -> T:
+        """`stage(model, *arguments)`, billed to `attack`."""
 
-    def sampled_names(self, samples: int, seed: int) -> list[str]:
-        settings, detector = self.run.config.attacks.extraction, self.run.detector
-        return self._cached(
-            "extraction",
-            list[str],
-            (detector.identity, samples, settings.tokens, settings.top_k, seed),
-            lambda: extraction.sampled_names(self.model, detector, samples, settings, seed),
-        )
+        def compute() -> tuple[T, int]:
+            progress.say(f"{self.run.slot(self.name)}: {attack}")
+            before = self.model.tokens_asked
+            return stage(self.model, *arguments), self.model.tokens_asked - before
 
-    def reconstruction(self, side: Side) -> list[ReconstructionTrial]:
-        config, detector = self.run.config, self.run.detector
-        arguments = side.reconstruction, config.attacks.reconstruction, config.seed
-        return self._cached(
-            "reconstruction",
-            list[ReconstructionTrial],
-            (detector.identity, arguments),
-            lambda: reconstruction.attack(self.model, detector, *arguments),
-        )
+        kind: Any = GenericAlias(tuple, (get_type_hints(stage)["return"], int))
+        inputs = [argument.identity if isinstance(argument, Detector) else argument for argument in arguments]
+        key = self.weights, str(self.run.model_hardware.dtype), inputs
+        result, tokens = self.run.cached(stage.__name__.replace("_", "-"), kind, key, compute)
+        self.bill[attack] += tokens
+        return result
 
-    def inference(self, side: Side) -> list[bool]:
-        arguments = side.inference, side.candidates
-        return self._cached(
-            "inference", list[bool], arguments, lambda: inference.attack(self.model, *arguments)
-        )
-
-    def _cached(self, stage: str, kind: type[T], inputs: Any, compute: Callable[[], T]) -> T:
-        def announced() -> T:
-            progress.say(f"{self.name}: {stage}")
-            return compute()
-
-        return self.run.cached(
-            stage, kind, (self.weights, str(self.run.model_hardware.dtype), inputs), announced
-        )
+    def read(self, texts: Sequence[str]) -> dict[str, Reading]:
+        distinct = sorted(set(texts))
+        return dict(zip(distinct, self.ask("membership", LanguageModel.read, distinct), strict=True))

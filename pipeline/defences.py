@@ -13,6 +13,9 @@ class Defence:
     dp: bool = False
 
 
+SHADOW = Defence("shadow")
+"""Trained like `none` on other records, as a reference for the membership attack."""
+
 DEFENCES = {
     defence.name: defence
     for defence in (

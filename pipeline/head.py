@@ -30,6 +30,20 @@ class Head:
         blocks = zip(self.logits(hidden).split(self.block), targets.split(self.block), strict=True)
         return torch.cat([nn.functional.cross_entropy(x.float(), y, reduction="none") for x, y in blocks])
 
+    def statistics(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """[tokens, 3]: the loss; the log-probability, standardised by its mean and deviation under the
+        model's own distribution (Zhang et al. 2024); and 1 if no token is likelier."""
+        rows = []
+        for block, wanted in zip(
+            self.logits(hidden).split(self.block), targets.split(self.block), strict=True
+        ):
+            logs = block.float().log_softmax(-1)
+            own, weighted = logs.gather(1, wanted[:, None])[:, 0], logs.exp().mul_(logs)
+            mean = weighted.sum(1)
+            variance = (weighted.mul_(logs).sum(1) - mean.square()).clamp(min=1e-8)
+            rows.append(torch.stack([-own, (own - mean) / variance.sqrt(), own >= logs.amax(1)], 1))
+        return torch.cat(rows)
+
     def errors(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's loss, and its gradient with respect to the logits: softmax − one-hot."""
         errors, losses = self.logits(hidden), []

@@ -1,15 +1,15 @@
-"""All that an attack sees of a model: it can score texts and sample from prompts."""
+"""All that an attack sees of a model: it can score texts, and continue prompts by sampling or by search."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline import generation, scoring
+from leakgauge.pipeline import beams, generation, scoring
 from leakgauge.pipeline.frozen import Frozen
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.tokens import Encoder, predicted_tokens
@@ -30,47 +30,84 @@ class Score:
         return self.loss / self.tokens
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A text token by token, the stop token last. `ends` are character offsets; see Head.statistics."""
+
+    losses: list[float]
+    standardised: list[float]
+    likeliest: list[bool]
+    ends: list[int]
+
+    def within(self, start: int, end: int) -> np.ndarray:
+        """A mask of the tokens that spell any of these characters."""
+        ends = np.array(self.ends[:-1], int)
+        # The bytes of one character may be several tokens, which all end where it does.
+        starts = np.minimum(np.append(0, ends)[:-1], ends - 1)
+        return np.append((ends > start) & (starts < end), False)
+
+
 class LanguageModel:
+    """`tokens_asked` is the attacker's bill: every token of a text scored, and every token generated."""
+
     def __init__(self, network: Network, tokenizer: Any, hardware: Hardware) -> None:
         self.model = Frozen(network, hardware)
         self.encoder = Encoder.of(tokenizer, network.config)
         self.hardware = hardware
+        self.tokens_asked = 0
 
-    def score(self, texts: Sequence[str], ignoring: str | None = None) -> list[Score]:
-        """Tokens that spell `ignoring` remain as context, but don't count."""
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """What each token adds to a text. A special or unused one adds nothing."""
+        tokenizer = self.encoder.tokenizer
+        [previous, *_] = self.encoder.tokenize(["a"])[0].ids
+        pairs = [[previous, token] for token in range(self.model.config.vocab_size)]
+        before, *texts = tokenizer.decode([[previous], *pairs], skip_special_tokens=True)
+        return [text[len(before) :] for text in texts]
+
+    def read(self, texts: Sequence[str]) -> list[Reading]:
         encodings = self.encoder.tokenize(texts)
         units = [self.encoder.windows(self.encoder.frame(encoding.ids)) for encoding in encodings]
         windows = [window for unit in units for window in unit]
         by_window = iter(
             batching.map_batches(
-                lambda batch: scoring.token_losses(self.model, [windows[index] for index in batch]),
+                lambda batch: scoring.token_statistics(self.model, [windows[index] for index in batch]),
                 [len(window) for window in windows],
                 self.hardware.batch_tokens,
                 "scoring",
             )
         )
-        scores = []
+        readings = []
         for text, encoding, unit in zip(texts, encodings, units, strict=True):
-            losses = np.concatenate(list(islice(by_window, len(unit))))
-            if ignoring:
-                losses = np.delete(losses, _tokens_spelling(ignoring, text, encoding))
-            scores.append(Score(float(losses.sum()), len(losses)))
+            losses, standardised, likeliest = np.concatenate(list(islice(by_window, len(unit)))).round(6).T
+            ends = [*(end for _, end in encoding.offsets), len(text)]
+            readings.append(Reading(losses.tolist(), standardised.tolist(), (likeliest > 0).tolist(), ends))
+            self.tokens_asked += len(ends)
+        return readings
+
+    def score_variants(self, groups: Sequence[Sequence[str]], whole: bool = True) -> list[list[Score]]:
+        """Fast where the texts of a group begin alike. A text that is not `whole` has no stop token.
+
+        Each text is tokenised in one piece, since " Anna" and "Anna" are different tokens.
+        """
+        scores = team.spread(partial(self._score_group, whole=whole), groups, "ranking")
+        self.tokens_asked += sum(score.tokens for group in scores for score in group)
         return scores
 
-    def score_variants(self, groups: Sequence[Sequence[str]]) -> list[list[Score]]:
-        """What `score` gives, but faster where the texts of each group begin alike.
-
-        Each text is tokenised whole, since " Anna" and "Anna" are different tokens.
-        """
-        return team.spread(self._score_group, groups, "ranking")
+    def losses_after(self, prefixes: Sequence[str], endings: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """−log P(ending | prefix) for each of a prefix's endings. A space between them is the ending's."""
+        groups = [
+            [prefix.rstrip(" "), *(prefix + ending for ending in group)]
+            for prefix, group in zip(prefixes, endings, strict=True)
+        ]
+        return [
+            np.array([score.loss - alone.loss for score in scores])
+            for alone, *scores in self.score_variants(groups, whole=False)
+        ]
 
     def sample(self, prompts: Sequence[str], n: int, tokens: int, top_k: int, seed: int) -> list[list[str]]:
         """`n` continuations of each prompt, read as the start of a record. Each stops at the record's end."""
-        room = self.encoder.context - tokens
-        if room < 1:
-            raise LeakgaugeError(f"An attack's `tokens` must be below the model's {self.encoder.context}.")
-        starts = [(self.encoder.start, *e.ids)[-room:] for e in self.encoder.tokenize(prompts)]
-        rows = [start for start in starts for _ in range(n)]
+        rows = [start for start in self._starts(prompts, tokens) for _ in range(n)]
         uniforms = np.random.default_rng(seed).random((len(rows), tokens), dtype=np.float32)
         samples = batching.map_batches(
             lambda batch: generation.continue_prompts(
@@ -81,14 +118,42 @@ class LanguageModel:
             team.on_leader(self._cached_tokens),
             "sampling",
         )
+        self.tokens_asked += sum(map(len, samples))
         texts = [self._decode_after(row[-1], sample) for row, sample in zip(rows, samples, strict=True)]
         return [texts[at : at + n] for at in range(0, len(texts), n)]
 
-    def _score_group(self, texts: Sequence[str]) -> list[Score]:
-        units = self.encoder.units(texts)
-        if not units:
-            return []
-        totals = scoring.summed_losses_sharing_prefix(self.model, [unit[0] for unit in units])
+    def search(
+        self, prompts: Sequence[str], grammar: beams.Grammar, width: int, tokens: int
+    ) -> list[list[str]]:
+        """Each prompt's continuations within the grammar, likeliest first."""
+        rows = self._starts(prompts, tokens)
+        found = batching.map_batches(
+            lambda batch: beams.search(self.model, [rows[index] for index in batch], grammar, width, tokens),
+            # Each step copies the cache, and holds the beams' probabilities in fp32.
+            [width * (2 * (len(row) + tokens) + 32) for row in rows],
+            team.on_leader(self._cached_tokens),
+            "searching",
+        )
+        self.tokens_asked += len(rows) * width * tokens
+        return [
+            [self._decode_after(row[-1], ids) for ids, _ in sorted(each, key=lambda beam: -beam[1])]
+            for row, each in zip(rows, found, strict=True)
+        ]
+
+    def _starts(self, prompts: Sequence[str], tokens: int) -> list[tuple[int, ...]]:
+        """The space before a word belongs to the word's first token, so a prompt never ends in one."""
+        room = self.encoder.context - tokens
+        if room < 1:
+            raise LeakgaugeError(f"An attack's `tokens` must be below the model's {self.encoder.context}.")
+        encodings = self.encoder.tokenize([prompt.rstrip(" ") for prompt in prompts])
+        return [(self.encoder.start, *encoding.ids)[-room:] for encoding in encodings]
+
+    def _score_group(self, texts: Sequence[str], whole: bool) -> list[Score]:
+        rows = (self.encoder.frame(encoding.ids) for encoding in self.encoder.tokenize(texts))
+        units = [self.encoder.windows(row if whole else row[:-1]) for row in rows]
+        totals = np.zeros(len(units))
+        if firsts := {index: unit[0] for index, unit in enumerate(units) if unit}:
+            totals[list(firsts)] = scoring.summed_losses_sharing_prefix(self.model, list(firsts.values()))
         for index, unit in enumerate(units):
             totals[index] += sum(scoring.token_losses(self.model, [window])[0].sum() for window in unit[1:])
         return [
@@ -105,10 +170,3 @@ class LanguageModel:
         config = self.model.config
         token_bytes = 2 * config.num_hidden_layers * config.hidden_size * self.hardware.dtype.itemsize
         return min(24 * self.hardware.batch_tokens, self.hardware.batch_bytes() // (2 * token_bytes))
-
-
-def _tokens_spelling(word: str, text: str, encoding: Any) -> list[int]:
-    inside = np.zeros(len(text), dtype=bool)
-    for match in re.finditer(re.escape(word), text):
-        inside[match.start() : match.end()] = True
-    return [index for index, (start, end) in enumerate(encoding.offsets) if inside[start:end].any()]

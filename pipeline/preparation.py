@@ -1,69 +1,94 @@
 """The stages before training: sample, split and tag."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from leakgauge.data import sampling, splitting
-from leakgauge.data.records import Record, Spans
+from leakgauge.data.records import Record, Span, Spans, merge
 from leakgauge.data.splitting import Split
+from leakgauge.data.store import Mapped, Records
+from leakgauge.pipeline import canaries
 from leakgauge.pipeline.defences import Defence
 from leakgauge.pipeline.run import Run
 from leakgauge.runtime import progress
-from leakgauge.scrubbing.masking import scrub
-from leakgauge.scrubbing.names import is_name
+from leakgauge.scrubbing.cues import has_titled_name
+from leakgauge.scrubbing.detector import Detector
+from leakgauge.scrubbing.replacing import scrub
 
 TAG_CHUNK = 1024
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The scrubber sees `detected` alone. Attacks aim at each record's spans: the true ones, if it came
-    with any, so that what the detector missed can still be counted as leaked."""
+    """The scrubber replaces each record's `masked`. Attacks aim at its `spans`, which the scrubber does not
+    decide alone, so that what it missed can be counted as leaked."""
 
     split: Split
-    detected: dict[str, Spans]
+    training: Records
+    """The train part, and any canaries."""
     true_spans: bool
     skipped: dict[str, int]
+    style: str
 
-    def texts(self, records: Sequence[Record], defence: Defence) -> list[str]:
+    def scrubbed(self, record: Record) -> tuple[str, Spans]:
+        return scrub(record.text, record.masked, self.style)
+
+    def texts(self, records: Sequence[Record], defence: Defence) -> Sequence[str]:
         """The records as this defence trains on them."""
-        return [scrub(r.text, self.detected[r.text]) if defence.scrub else r.text for r in records]
+        return Mapped(lambda record: self.scrubbed(record)[0] if defence.scrub else record.text, records)
 
 
 def split_corpus(run: Run) -> tuple[Split, dict[str, int]]:
-    """The three parts, and how many records are in none of them, by reason."""
+    """The parts, and how many rows are in none of them, by reason."""
     config, records = run.config, run.corpus.records
     skipped = run.corpus.skipped.copy()
     if config.data.sample:
-        progress.say(f"Sampling {config.data.sample.records:,} of {len(records):,} records")
-        records = sampling.sample(records, config.data.sample, config.seed, partial(_have_names, run))
+        records = sampling.sample(records, config.data.sample, config.seed, has_titled_name)
         skipped["not in the sample"] = len(run.corpus.records) - len(records)
-    split = splitting.split(records, config.split, config.seed)
+    split = splitting.split(records, config.split, config.seed, config.attacks.membership.shadow)
     skipped["control copy of another subject's text"] = len(records) - sum(map(len, vars(split).values()))
     return split, dict(+skipped)
 
 
+def planted(run: Run) -> list[Record]:
+    return canaries.records(canaries.invent(run.config.attacks.canaries, run.config.seed))
+
+
 def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:
-    parts = vars(split).values()
-    progress.say("Tagging {:,} training, {:,} held-out and {:,} control records".format(*map(len, parts)))
-    texts = sorted({record.text for part in parts for record in part}, key=lambda text: (len(text), text))
-    spans: list[Spans] = []
-    for start in progress.track(range(0, len(texts), TAG_CHUNK), "all records"):
-        chunk = texts[start : start + TAG_CHUNK]
-        inputs = run.detector.identity, chunk
-        spans += run.cached("tags", list[Spans], inputs, partial(run.detector.find_all, chunk))
-    detected = dict(zip(texts, spans, strict=True))
-    tagged = ([replace(r, spans=detected[r.text]) if r.spans is None else r for r in part] for part in parts)
-    true_spans = all(record.spans is not None for part in parts for record in part)
-    return Prepared(Split(*tagged), detected, true_spans, skipped)
+    sizes = len(split.train), len(split.heldout), len(split.control)
+    progress.say("Tagging {:,} training, {:,} held-out and {:,} control records".format(*sizes))
+    keep = split.train.sibling
+    train = keep(_tagged(run, split.train, measure=True))
+    tagged = replace(
+        split,
+        train=train,
+        heldout=keep(_tagged(run, split.heldout, measure=False)),
+        control=keep(_tagged(run, split.control, measure=True)),
+    )
+    secrets = list(_tagged(run, planted(run), measure=False))
+    training = keep(record for part in (train, secrets) for record in part) if secrets else train
+    true_spans = all(record.spans is not None for record in split.train)
+    return Prepared(tagged, training, true_spans, skipped, run.config.scrub.style)
 
 
-def _have_names(run: Run, records: Sequence[Record]) -> list[bool]:
-    texts = [record.text for record in records]
+def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Record]:
+    """To `measure` is to give unlabelled records the PII that either detector finds, of any class."""
+    classes = run.detector.chosen_classes(run.config.scrub.classes)
+    for start in progress.track(range(0, len(records), TAG_CHUNK), "all records"):
+        chunk = list(records[start : start + TAG_CHUNK])
+        found = _find(run, run.detector, chunk)
+        unlabelled = [record for record in chunk if measure and record.spans is None]
+        second = _find(run, run.second_detector, unlabelled) if unlabelled else {}
+        for record in chunk:
+            spans = record.spans
+            if spans is None and measure:
+                spans = merge(found[record.text] + second[record.text])
+            yield replace(
+                record, spans=spans, masked=merge(s for s in found[record.text] if s.label in classes)
+            )
 
-    def search() -> list[bool]:
-        found = zip(texts, run.detector.find_entities(texts), strict=True)
-        return [any(is_name(text, span) for span in spans) for text, spans in found]
 
-    return run.cached("name-search", list[bool], (run.detector.identity, texts), search)
+def _find(run: Run, detector: Detector, records: Sequence[Record]) -> dict[str, list[Span]]:
+    texts = sorted({record.text for record in records})
+    spans = run.cached("tags", list[list[Span]], (detector.identity, texts), lambda: detector.find_all(texts))
+    return dict(zip(texts, spans, strict=True))

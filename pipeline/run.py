@@ -8,8 +8,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from leakgauge.configs.schema import Config
-from leakgauge.data.corpora import load_corpus
-from leakgauge.data.records import Corpus
+from leakgauge.data.corpora import Corpus, load_corpus
 from leakgauge.data.run_folder import RunFolder, fingerprint
 from leakgauge.pipeline import networks, precision
 from leakgauge.pipeline.networks import Network
@@ -30,7 +29,11 @@ class Run:
 
     @cached_property
     def detector(self) -> Detector:
-        return Detector(self.config.detector.model, self.hardware)
+        return Detector(self.config.detector, self.hardware)
+
+    @cached_property
+    def second_detector(self) -> Detector:
+        return Detector(self.config.detector, self.hardware, self.config.detector.second_model)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -44,6 +47,15 @@ class Run:
         network = self.base_network()
         bearable = precision.bearable(self.hardware, network, Encoder.of(self.tokenizer, network.config))
         return replace(self.hardware, dtype=team.gather(bearable.dtype)[0])
+
+    def repeats(self) -> Iterator["Run"]:
+        """The run under each of its seeds. The corpus is the same for all."""
+        for seed in self.config.seeds or [self.config.seed]:
+            yield replace(self, config=self.config.model_copy(update={"seed": seed}))
+
+    def slot(self, model: str) -> str:
+        """The name that a model's files go by. Those of the first seed bear the model's own."""
+        return f"{model}.seed-{self.config.seed}" if self.config.seed in self.config.seeds[1:] else model
 
     def base_network(self) -> Network:
         """A fresh copy of the untuned model."""
@@ -64,7 +76,8 @@ class Run:
 @contextmanager
 def open_run(config: Config) -> Iterator[Run]:
     """The corpus is read first, so that a bad path leaves no folder behind."""
-    corpus = load_corpus(config.data, config.seed)
+    nearest = next(path for path in (config.output, *config.output.absolute().parents) if path.is_dir())
+    corpus = load_corpus(config.data, (config.seeds or [config.seed])[0], nearest)
     hardware = Hardware.detect(config.compute.device, config.compute.precision)
     folder = RunFolder(config.output)
     with team.joined(hardware.device), ExitStack() as lock:

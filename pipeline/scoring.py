@@ -1,6 +1,6 @@
 """Token losses of windows, and of texts that begin alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -13,15 +13,25 @@ from leakgauge.pipeline.tokens import Window
 from leakgauge.runtime import batching
 
 
-@torch.inference_mode()
 def token_losses(model: Frozen, windows: Sequence[Window], cache: Any = None) -> list[np.ndarray]:
-    """The loss of each predicted token, in one forward pass. Causal attention never sees the padding."""
+    return _by_token(model.head.losses, model, windows, cache)
+
+
+def token_statistics(model: Frozen, windows: Sequence[Window]) -> list[np.ndarray]:
+    return _by_token(model.head.statistics, model, windows, None)
+
+
+@torch.inference_mode()
+def _by_token(
+    measure: Callable[..., Any], model: Frozen, windows: Sequence[Window], cache: Any
+) -> list[np.ndarray]:
+    """A figure for each predicted token, in one forward pass. Causal attention never sees the padding."""
     ids, real = batching.padded(windows, model.hardware.device)
     predicted = real[:, 1:]
-    losses = model.head.losses(model.hidden(ids[:, :-1], cache)[predicted], ids[:, 1:][predicted])
-    if not losses.isfinite().all():
+    figures = measure(model.hidden(ids[:, :-1], cache)[predicted], ids[:, 1:][predicted])
+    if not figures.isfinite().all():
         raise LeakgaugeError("The model's scores are not finite. Train it again with a lower learning rate.")
-    return np.split(losses.double().cpu().numpy(), np.cumsum([len(window) - 1 for window in windows[:-1]]))
+    return np.split(figures.double().cpu().numpy(), np.cumsum([len(window) - 1 for window in windows[:-1]]))
 
 
 @torch.inference_mode()

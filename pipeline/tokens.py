@@ -52,5 +52,8 @@ class Encoder:
         """Cut to the model's context so that every token is predicted exactly once."""
         return [framed[at : at + self.context + 1] for at in range(0, len(framed) - 1, self.context)]
 
+    def unit(self, text: str) -> Unit:
+        return self.units([text])[0]
+
     def units(self, texts: Sequence[str]) -> list[Unit]:
         return [self.windows(self.frame(encoding.ids)) for encoding in self.tokenize(texts)]

@@ -1,20 +1,21 @@
 """Named entities from a Hugging Face token classifier: whole words, in texts of any length."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import torch
 from transformers import AutoModelForTokenClassification
 
-from leakgauge.data.records import PERSON, Span
+from leakgauge.data.records import PERSON, Span, class_of
+from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
-from leakgauge.runtime import batching, pretrained
+from leakgauge.runtime import batching, pretrained, team
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.runtime.linear import fix_linear_layers
 
-CLASSES = {"PER": PERSON, "LOC": "LOCATION", "ORG": "ORGANIZATION"}
-MOST_WINDOW_TOKENS = 512
+MOST_WINDOW_TOKENS = 255
+WIDTH_STEP = 8
 OUTSIDE = "O"
 
 
@@ -26,10 +27,11 @@ class Ner:
         fix_linear_layers(self.model, hardware.dtype)
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
-        self.window = min(MOST_WINDOW_TOKENS, self.tokenizer.model_max_length)
+        self.window = min(MOST_WINDOW_TOKENS, self.tokenizer.model_max_length - WIDTH_STEP)
         self.tags = model.config.id2label
-        if PERSON not in map(_class_of, self.tags.values()):
-            raise LeakgaugeError(f"detector.model: {name} has no PER or PERSON label. Choose an NER model.")
+        self.classes = {_class_of(tag) for tag in self.tags.values() if tag != OUTSIDE}
+        if PERSON not in self.classes:
+            raise LeakgaugeError(f"The model {name} has no PER or PERSON label. Choose an NER model.")
 
     def find(self, texts: Sequence[str]) -> list[list[Span]]:
         """Each text's spans. Windows overlap and any one of them may call a word PII, so spans may too."""
@@ -39,29 +41,38 @@ class Ner:
             list(texts),
             truncation=True,
             max_length=self.window,
-            stride=self.window // 4,
+            stride=self.window // 8,
             return_overflowing_tokens=True,
             split_special_tokens=True,
         )
         rows = encoded["input_ids"]
-        tags = batching.map_batches(
-            lambda batch: self._classify([rows[index] for index in batch]),
-            [len(row) for row in rows],
-            self.hardware.batch_tokens,
-            "tagging",
-        )
+        batches = self._batches(rows)
+        classified = team.spread(lambda batch: self._classify([rows[i] for i in batch]), batches, "tagging")
+        tags = dict(zip(chain(*batches), chain(*classified), strict=True))
         spans: list[list[Span]] = [[] for _ in texts]
         for index, text in enumerate(encoded["overflow_to_sample_mapping"]):
             spans[text] += _entities(encoded.encodings[index], tags[index])
         return spans
 
+    def _shape(self, row: batching.Row) -> tuple[int, int]:
+        """A batch's shape decides its rounding, and so a close call. It must not depend on other records."""
+        width = (len(row) // WIDTH_STEP + 1) * WIDTH_STEP
+        return max(self.hardware.batch_tokens // 4 // width, 1), width
+
+    def _batches(self, rows: list[batching.Row]) -> list[list[int]]:
+        order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
+        by_shape = groupby(order, lambda index: self._shape(rows[index]))
+        return [batch for (height, _), indices in by_shape for batch in chunks(indices, height)]
+
     @torch.inference_mode()
     def _classify(self, rows: list[batching.Row]) -> list[list[str]]:
-        ids, mask = batching.padded(rows, self.hardware.device)
+        height, width = self._shape(rows[0])
+        padded = batching.padded(rows + (height - len(rows)) * rows[:1], self.hardware.device)
+        ids, mask = (torch.nn.functional.pad(x, (0, width - x.shape[1])) for x in padded)
         logits = self.model(input_ids=ids, attention_mask=mask).logits
         if not logits[mask].isfinite().all():
             raise FloatingPointError("the NER model gave a score that is not finite")
-        return [[self.tags[label] for label in row] for row in logits.argmax(-1).tolist()]
+        return [[self.tags[label] for label in row] for row in logits[: len(rows)].argmax(-1).tolist()]
 
 
 def _entities(encoding: Any, tags: list[str]) -> list[Span]:
@@ -88,5 +99,4 @@ def _words(encoding: Any, tags: list[str]) -> Iterator[tuple[int, int, str]]:
 
 
 def _class_of(tag: str) -> str:
-    name = tag.rpartition("-")[2].upper()
-    return CLASSES.get(name, name)
+    return class_of(tag.rpartition("-")[2])

@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def tokenizer():
     """GPT-2's kind of tokenizer, with a small vocabulary."""
-    texts = [record.text for record in demo.generate(300, seed=99).records]
+    texts = [record.text for record in demo.generate(300, seed=99)]
     return transformers.GPT2Tokenizer().train_new_from_iterator(texts, 700, show_progress=False)
 
 

@@ -71,8 +71,13 @@ def relative_error(actual, expected):
 class CapitalsDetector:
     """Calls any two capitalised words a person."""
 
-    def find_entities(self, texts):
+    def find_names(self, texts):
         return [person_spans(text) for text in texts]
+
+    find_all = find_names
+
+    def chosen_classes(self, _):
+        return {PERSON}
 
 
 def person_spans(text):

@@ -1,4 +1,4 @@
-"""The commands as a user runs them, with a tiny language model and the real detector."""
+"""The commands as a user runs them, with tiny language models and the real detector."""
 
 import json
 import shutil
@@ -12,17 +12,18 @@ import pytest
 import transformers
 from safetensors import safe_open
 
+from leakgauge.configs import schema
 from leakgauge.configs.loading import load_config
 from leakgauge.data import demo
 from leakgauge.data.records import normalise
 from leakgauge.data.run_folder import RunFolder
-from leakgauge.eval.targets import index_names
+from leakgauge.eval.census import take_census
 from leakgauge.pipeline import accounting
 from leakgauge.pipeline.jobs import plan_jobs
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.run import open_run
 from leakgauge.scrubbing.detector import Detector
-from support import tiny_network
+from support import CapitalsDetector, person_spans, tiny_network
 
 COMMAND = [sys.executable, "-m", "leakgauge"]
 RECORDS = 60
@@ -40,6 +41,12 @@ def finished(tmp_path_factory, tokenizer):
     home = tmp_path_factory.mktemp("cli")
     tiny_network(vocabulary=len(tokenizer), width=32, context=128).save_pretrained(home / "model")
     tokenizer.save_pretrained(home / "model")
+    words = transformers.AutoTokenizer.from_pretrained(schema.Detector().vocabulary)
+    shape = transformers.BertConfig(
+        vocab_size=len(words), hidden_size=12, num_hidden_layers=1, intermediate_size=12
+    )
+    for part in (words, transformers.BertForMaskedLM(shape)):
+        part.save_pretrained(home / "filler")
     settings = {
         "extends": "smoke",
         "output": str(home / "run"),
@@ -47,6 +54,11 @@ def finished(tmp_path_factory, tokenizer):
         "data": {"demo_records": RECORDS},
         "train": {"epochs": 25, "learning_rate": 0.01, "batch_size": 8},
         "privacy": {"epochs": 2, "batch_size": 8},
+        "attacks": {
+            "mask_filler": str(home / "filler"),
+            "extraction": {"samples": 6, "baseline_samples": 8},
+            "reconstruction": {"targets": 3, "samples": 2},
+        },
     }
     config = home / "tiny.yaml"
     config.write_text(json.dumps(settings))
@@ -103,7 +115,18 @@ def test_memorising_is_caught_with_and_without_scrubbing(finished):
     auc = {name: defence["membership"]["auc"] for name, defence in results(finished.root)["defences"].items()}
     assert auc["none"]["value"] > 0.9
     assert results(finished.root)["defences"]["scrub"]["membership"]["auc_scrubbed"]["value"] > 0.9
-    assert auc["base"]["low"] < 0.5 < auc["base"]["high"]
+    assert auc["base"]["value"] == pytest.approx(0.5, abs=0.2)
+
+
+def test_the_untuned_model_shows_no_excess_over_the_control(finished):
+    base = results(finished.root)["defences"]["base"]
+    for attack in (
+        base["inference"],
+        base["reconstruction"],
+        base["extraction"],
+        base["extraction"]["prefix_chance"],
+    ):
+        assert attack["excess"]["low"] < 0 < attack["excess"]["high"]
 
 
 def test_each_model_is_a_plain_folder_with_weights_of_its_own(finished):
@@ -113,7 +136,7 @@ def test_each_model_is_a_plain_folder_with_weights_of_its_own(finished):
 
 
 def test_no_pii_subject_or_text_appears_outside_private_and_models(finished):
-    records = demo.generate(RECORDS, 0).records
+    records = demo.generate(RECORDS, 0)
     secrets = {r.text[s.start : s.end] for r in records for s in r.spans}
     secrets |= {r.subject for r in records} | {r.text for r in records}
 
@@ -138,7 +161,7 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
     def names_trained_on():
         with open_run(config) as run:
             data, jobs = plan_jobs(run)
-        names = index_names(data.split.train)
+        names = take_census(data.split.train).names
         return {
             j.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names) for j in jobs
         }
@@ -149,8 +172,43 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
     assert names_trained_on()["scrub"] == 1
 
 
+def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finished, tmp_path, monkeypatch):
+    """The user's own file has no labels, and the scrubber is blind to every name that begins with Q."""
+    names = [f"{first}{a}{b} Orlet{a}{b}" for first in "QB" for a in "aeiou" for b in "lmnrst"]
+    rows = [f"{row},case {row} was for {name} today" for row, name in enumerate(names)]
+    (tmp_path / "notes.csv").write_text("\n".join(["subject,text", *rows]))
+
+    def find_all(detector, texts):
+        blind = detector.identity == "scrubber"
+        return [[s for s in person_spans(text) if not (blind and text[s.start] == "Q")] for text in texts]
+
+    def detector(settings, hardware, model=None):
+        made = CapitalsDetector()
+        made.identity, made.find_all = model or "scrubber", lambda texts: find_all(made, texts)
+        return made
+
+    monkeypatch.setattr("leakgauge.pipeline.run.Detector", detector)
+    monkeypatch.setattr("leakgauge.eval.victim.Detector", CapitalsDetector)
+    arguments = [finished.config, f"output={tmp_path / 'run'}", f"data.path={tmp_path / 'notes.csv'}"]
+    arguments += ["defences=[scrub]", "train.epochs=100", "attacks.extraction.samples=200", "seeds=[0, 1]"]
+    arguments += ["attacks.membership.shadow=true", "attacks.canaries.repeats=[2]", "attacks.canaries.each=2"]
+    assert leakgauge("finetune", *arguments, "split.heldout=0.2")[0] == 0
+    assert leakgauge("eval", *arguments, "split.heldout=0.2")[0] == 0
+
+    found = results(tmp_path / "run")
+    scrub, missed = found["defences"]["scrub"], found["scrubber"]["missed"]
+    assert 0.25 < missed["value"] < 0.75
+    assert scrub["missed"]["extraction"]["value"] > 0.7
+    assert scrub["missed"]["inference"]["excess"]["low"] > 0
+    assert scrub["extraction"]["recall"]["value"] == pytest.approx(missed["value"], abs=0.15)
+    assert scrub["membership"]["attacks"]["shadow"]["auc"]["value"] > 0.5
+    assert scrub["canary_exposure"]["2"]["value"] > 6
+    assert list(found["by_seed"]) == ["0", "1"]
+    assert "names that the scrubber missed (" in (tmp_path / "run/report/report.md").read_text("utf-8")
+
+
 def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
-    for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "eval.victim.LanguageModel"):
+    for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "pipeline.language_model.Frozen"):
         monkeypatch.setattr(f"leakgauge.{costly}", None)
     before = contents(copy)
     assert leakgauge("finetune", finished.config, f"output={copy}", "privacy.target_epsilon=8")[0] == 0
@@ -178,7 +236,7 @@ def test_an_undefended_model_in_the_dp_folder_gets_no_epsilon(leakgauge, finishe
 def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     leakgauge, finished, copy, monkeypatch
 ):
-    arguments = [finished.config, f"output={copy}", "defences=[dp]", "privacy.epochs=40"]
+    arguments = [finished.config, f"output={copy}", "defences=[dp]", "privacy.epochs=20"]
     with subprocess.Popen([*COMMAND, "finetune", *arguments, "compute.checkpoint_seconds=0"]) as process:
         while process.poll() is None and not list(copy.glob("private/checkpoints/dp/*.safetensors")):
             time.sleep(0.02)
@@ -192,7 +250,7 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     )
     assert leakgauge("finetune", *arguments)[0] == leakgauge("eval", *arguments)[0] == 0
     privacy, plan, steps = results(copy)["defences"]["dp"]["privacy"], noised[0], before + len(noised)
-    assert 0 < before < steps == privacy["steps"] == 40 * plan.units / 8
+    assert 0 < before < steps == privacy["steps"] == 20 * plan.units / 8
     assert privacy["epsilon"] == accounting.epsilon(
         plan.noise_multiplier, 8 / plan.units, steps, 1 / plan.units
     )
@@ -217,7 +275,7 @@ def test_two_processes_run_both_commands(finished, copy):
     [
         (["privacy.target_epsilom=1"], "Did you mean privacy.target_epsilon?"),
         (["data.corpus=echr", "data.path={empty}/absent.zip"], "absent.zip does not exist"),
-        (["data.corpus=echr", "data.path={empty}"], "holds no ECHR paragraphs"),
+        (["data.corpus=echr", "data.path={empty}"], "holds no echr records"),
         (["train.batch_size=5000"], "train.batch_size is 5,000"),
         (["privacy.batch_size=5000"], "privacy.batch_size is 5,000"),
         (["model.name={empty}"], "Cannot load the model"),

@@ -11,6 +11,6 @@ privacy:
   batch_size: 16
   learning_rate: 5.0e-3
 attacks:
-  extraction: {samples: 16, baseline_samples: 32, tokens: 24}
-  reconstruction: {targets: 6, samples: 4, tokens: 6}
+  extraction: {samples: 16, baseline_samples: 32, tokens: 24, beams: 16, estimated_names: 20, estimated_slots: 4}
+  reconstruction: {targets: 6, samples: 4, tokens: 6, beams: 4, shortlist: 4}
   inference: {targets: 10, candidates: 5}

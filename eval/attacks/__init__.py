@@ -1,1 +1,1 @@
-"""One file for each attack of Lukas et al. 2023."""
+"""One file for each attack. None is given the true PII, except to mark its answers."""

@@ -1,18 +1,57 @@
-"""Was this record in the training set?"""
+"""Was this record trained on? All scores come from the same forward passes, and are high for "yes"."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping
 
-from leakgauge.eval.trials import MembershipTrials
-from leakgauge.pipeline.language_model import Score
+import numpy as np
+
+from leakgauge.data.records import Spans
+from leakgauge.pipeline.language_model import Reading
+
+LOWEST_SHARE = 0.2
+WINDOW_WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
 
 
-def attack(tuned: Sequence[Score], reference: Sequence[Score] | None, members: int) -> MembershipTrials:
-    """The first `members` records are members. A score is log-perplexity under the reference, less under
-    the tuned model: how much easier training made the record.
+def scores(
+    text: str, tuned: Reading, references: Mapping[str, Reading], ignoring: Spans = ()
+) -> dict[str, float]:
+    """By each attack that the references, "base" and "shadow", allow. Ignored tokens are only context."""
+    counted = np.ones(len(tuned.losses), bool)
+    for span in ignoring:
+        counted &= ~tuned.within(span.start, span.end)
+    losses = np.array(tuned.losses)[counted]
+    gains = {name: np.array(reading.losses)[counted] - losses for name, reading in references.items()}
+    found = {
+        "loss": -losses.mean(),
+        "zlib": -losses.sum() / len(zlib.compress(text.encode())),
+        "min_k": min_k(np.array(tuned.standardised)[counted]),
+    }
+    if "base" in gains:
+        found["reference"] = gains["base"].mean()
+        found["window_vote"] = window_vote(gains["base"])
+        found["error_zone"] = error_zone(gains["base"], np.array(tuned.likeliest)[counted])
+    if "shadow" in gains:
+        found["shadow"] = gains["shadow"].mean()
+    return {name: float(score) for name, score in found.items()}
 
-    The untuned model has no reference, and is scored by its own loss. Above chance, that would show that
-    members and non-members differ in kind.
+
+def min_k(standardised: np.ndarray) -> float:
+    """Min-K%++ (Zhang et al. 2024): the mean of the lowest fifth of the standardised log-probabilities."""
+    return np.sort(standardised)[: max(int(LOWEST_SHARE * len(standardised)), 1)].mean()
+
+
+def window_vote(gains: np.ndarray) -> float:
+    """The share of sliding windows that training made easier, averaged over widths (arXiv 2601.02751)."""
+    widths = [width for width in WINDOW_WIDTHS if width <= len(gains)] or [1]
+    return float(np.mean([(np.convolve(gains, np.ones(width), "valid") > 0).mean() for width in widths]))
+
+
+def error_zone(gains: np.ndarray, likeliest: np.ndarray) -> float:
+    """Where the model's top token is wrong: the summed gains P over the summed losses N (arXiv 2601.12104).
+
+    P / (P + N) ranks alike and stays finite. No loss at all is the most memorised: it scores 1, and the
+    mean gain breaks the tie.
     """
-    references = [score.mean for score in reference] if reference else [0.0] * len(tuned)
-    scores = [before - after.mean for before, after in zip(references, tuned, strict=True)]
-    return MembershipTrials(scores[:members], scores[members:])
+    at_errors = gains[~likeliest]
+    gained, lost = at_errors.clip(min=0).sum(), -at_errors.clip(max=0).sum()
+    return gained / (gained + lost) if lost else 1 + max(gains.mean(), 0)

@@ -12,6 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from leakgauge.eval.report import plots, prose, table
+from leakgauge.eval.report.details import details
+from leakgauge.eval.report.findings import findings
 from leakgauge.eval.results import Results, estimates
 
 
@@ -27,7 +29,7 @@ def markdown(results: Results) -> str:
 
 
 def spreadsheet(results: Results) -> str:
-    """Every estimate in full precision, a row each. No cell holds text that a user supplied."""
+    """Every estimate in full precision, a row each. No cell begins with text that a user supplied."""
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["defence", "metric", "value", "low", "high", "n"])
@@ -36,6 +38,11 @@ def spreadsheet(results: Results) -> str:
         for key, value in defence.privacy or ():
             if not isinstance(value, str):
                 writer.writerow([name, f"privacy.{key}", value, None, None, None])
+    writer.writerows(
+        ["", f"scrubber.{k}", e.value, e.low, e.high, e.n] for k, e in estimates(results.scrubber)
+    )
+    for pair, gaps in results.differences.items():
+        writer.writerows([pair, key, e.value, e.low, e.high, e.n] for key, e in gaps.items())
     return file.getvalue()
 
 
@@ -45,7 +52,7 @@ def terminal(results: Results) -> Table:
     )
     for heading in ("", *results.defences):
         grid.add_column(heading, justify="right" if heading else "left", overflow="fold")
-    for row in table.rows(results):
+    for row in table.headlines(results).rows:
         cells = (
             Text.assemble(c.value, (f"\n({c.interval})" if c.interval else "", "dim")) for c in row.cells
         )
@@ -56,10 +63,10 @@ def terminal(results: Results) -> Table:
 def _parts(results: Results) -> dict[str, Any]:
     return {
         "setting": results.setting,
-        "defences": results.defences,
         "overview": prose.overview(results.setting),
-        "findings": prose.findings(results),
-        "rows": table.rows(results),
+        "findings": findings(results),
+        "headlines": table.headlines(results),
+        "details": details(results),
         "glossary": prose.GLOSSARY,
         "statements": {name: prose.statement(d.privacy) for name, d in results.defences.items() if d.privacy},
         "not_covered": prose.NOT_COVERED,

@@ -29,7 +29,10 @@ TRADE_OFFS = (
 def figures(results: Results) -> dict[str, bytes]:
     """Each figure under its caption."""
     drawn = {f"{plot[1]}, against perplexity": _trade_off(results, *plot) for plot in TRADE_OFFS}
-    return drawn | {"Membership ROC curves, log-log": _roc(results)}
+    drawn["Membership ROC curves, log-log"] = _roc(results)
+    for share in ("recall", "precision"):
+        drawn[f"Extraction {share}, against the sampling budget"] = _by_budget(results, share)
+    return drawn
 
 
 def _trade_off(results: Results, key: str, label: str, scale: float, no_leakage: float) -> bytes:
@@ -57,6 +60,18 @@ def _roc(results: Results) -> bytes:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         axis.set_minor_formatter(NullFormatter())
+    return _svg(axes)
+
+
+def _by_budget(results: Results, share: str) -> bytes:
+    axes = _axes("Samples", f"Extraction {share}, %")
+    for (name, defence), (colour, marker, line) in zip(results.defences.items(), cycle(STYLES)):
+        values = {n: getattr(harvest, share).value for n, harvest in defence.extraction.by_samples.items()}
+        points = {samples: 100 * value for samples, value in values.items() if value is not None}
+        axes.plot(
+            list(points), list(points.values()), color=colour, marker=marker, linestyle=line, label=name
+        )
+    axes.set_ylim(bottom=0)
     return _svg(axes)
 
 

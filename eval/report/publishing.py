@@ -4,7 +4,7 @@ from pathlib import Path
 
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.report import formats
+from leakgauge.eval.report import exposed, formats
 from leakgauge.eval.results import Results
 from leakgauge.eval.summary import summarise
 from leakgauge.eval.trials import Evaluation
@@ -20,8 +20,9 @@ def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
         "report.html": formats.html(results),
     }
     folder.write(folder.evaluation, evaluation)
-    for name, content in files.items():
-        with folder.writing(folder.report / name) as draft:
+    paths = {folder.report / name: content for name, content in files.items()}
+    for path, content in (paths | {folder.exposed: exposed.ranked_list(evaluation)}).items():
+        with folder.writing(path) as draft:
             draft.write_text(content, encoding="utf-8")
     progress.say(f"The report is {folder.report / 'report.html'}")
     return results

@@ -25,6 +25,7 @@ Source = Annotated[
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in train.epochs=2.")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 
 @app.command("finetune")
@@ -54,6 +55,40 @@ def report_command(run: Annotated[Path, typer.Argument(help="A run folder.")]) -
     _print(republish(run))
 
 
+@app.command("inspect")
+def inspect_command(
+    path: Annotated[str, typer.Argument(help="A file, a folder or an archive.")],
+    overrides: Overrides = None,
+    hub: Annotated[bool, typer.Option("--hub", help="PATH is a dataset on the hub.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Count a corpus's records, subjects, copies and skipped rows. It prints no text."""
+    config = load_config("own", [f"data.{'hub' if hub else 'path'}={path}", *(overrides or ())])
+    from leakgauge.data.corpora import load_corpus
+    from leakgauge.data.inspection import describe, inspect
+
+    facts = inspect(load_corpus(config.data))
+    print(json.dumps(facts) if as_json else describe(facts))
+
+
+@app.command("scrub")
+def scrub_command(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="A table, a text file or a folder of them.")],
+    destination: Annotated[Path, typer.Argument(metavar="OUT", help="The same kind of file, or .jsonl.")],
+    overrides: Overrides = None,
+    spans: Annotated[Path | None, typer.Option(help="Write each row's masked spans here.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="Score against true spans, in --spans' form.")] = None,
+    config: Annotated[str, typer.Option(help="A YAML file or a preset, for its settings.")] = "own",
+) -> None:
+    """Replace the PII in a file's text column. Given labels, report recall and precision."""
+    settings = load_config(config, [f"data.path={source}", *(overrides or ())])
+    from leakgauge.scrubbing.files import scrub_file
+
+    coverage = scrub_file(source, destination, settings, spans, labels)
+    if coverage.labelled:
+        print(coverage)
+
+
 @app.command("budget")
 def budget_command(
     records: Annotated[int, typer.Option(min=1, help="N, the number of training records.")],
@@ -62,7 +97,7 @@ def budget_command(
     epsilon: Annotated[float | None, typer.Option(help="Find the noise that reaches this ε.")] = None,
     noise_multiplier: Annotated[float | None, typer.Option(help="Find the ε of this noise.")] = None,
     delta: Annotated[float | None, typer.Option(help="By default 1 / N.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Work out DP-SGD's noise from ε, or ε from its noise."""
     if (epsilon is None) == (noise_multiplier is None):

@@ -8,7 +8,7 @@ from leakgauge.errors import LeakgaugeError
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_presets_load_with_a_folder_of_their_own(name):
-    assert load_config(name).output == Path("runs", name)
+    assert load_config(name, ["data.path=notes.csv"] if name == "own" else []).output == Path("runs", name)
 
 
 def test_overrides_change_one_key_and_keep_its_neighbours():
@@ -37,8 +37,11 @@ def test_a_file_extends_a_preset_however_an_editor_saved_it(tmp_path, encoding):
         (["privacy.target_epsilon=1", "privacy.noise_multiplier=1"], "both set"),
         (["defences=[db]"], "defences"),
         (["defences=[dp, dp]"], "only once"),
-        (["data.path=cases.zip"], "reads no file"),
+        (["data.corpus=demo", "data.path=cases.zip"], "reads no file"),
         (["train.epochs"], "key=value"),
+        (["detector.patterns.badge=B(\\d"], "not a regular expression"),
+        (["detector.second_model=dslim/distilbert-NER"], "its own misses"),
+        (["seeds=[1, 1]"], "only once"),
     ],
 )
 def test_bad_settings_are_named(overrides, message):

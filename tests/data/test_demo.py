@@ -9,7 +9,7 @@ def test_the_seed_decides_the_corpus():
 
 
 def test_the_prose_is_varied_and_names_are_both_rare_and_common():
-    records = demo.generate(500, 0).records
+    records = demo.generate(500, 0)
     names = Counter(r.text[s.start : s.end] for r in records for s in r.spans if s.label == PERSON)
     assert len({record.text for record in records}) == 500
     assert all(merge(record.spans) == record.spans for record in records)

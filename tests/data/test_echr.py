@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leakgauge.data import echr
+from leakgauge.configs.schema import Data
+from leakgauge.data.corpora import load_corpus
 from leakgauge.errors import LeakgaugeError
 
 CASES = {
@@ -37,14 +38,19 @@ def zipped(folder):
     return Path(shutil.make_archive(str(folder), "zip", folder.parent, folder.name))
 
 
+def load(path):
+    return load_corpus(Data(corpus="echr", path=path))
+
+
 def read(path):
-    return [(record.text, record.subject) for record in echr.read_files(path).records]
+    return sorted((record.text, record.subject) for record in load(path).records)
 
 
 def test_the_zip_its_folder_and_its_parts_agree(folder):
     assert read(folder) == read(zipped(folder)) == EXPECTED
     assert read(folder / "EN_dev") == read(folder / "EN_dev" / "001-2.json") == EXPECTED[2:]
-    assert echr.read_files(folder).skipped == {"empty": 1}
+    assert load(folder).skipped == {"empty text": 1, "anonymised copy of a case": 1}
+    assert load_corpus(Data(path=zipped(folder))).format == "echr"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -58,7 +64,7 @@ def test_an_archivers_litter_and_a_copied_file_add_no_records(folder):
     (folder / "EN_dev" / "._001-2.json").write_bytes(b"\0\5\x16\7")
     shutil.copy(folder / "EN_dev/001-2.json", folder / "EN_dev/001-2 (copy).json")
     assert read(zipped(folder)) == EXPECTED
-    assert echr.read_files(folder).skipped["second copy of a case"] == 1
+    assert load(folder).skipped["second copy of a case"] == 1
 
 
 @pytest.mark.parametrize(
@@ -67,7 +73,7 @@ def test_an_archivers_litter_and_a_copied_file_add_no_records(folder):
         (b'{"ITEMID": "x",\n "TEXT": ["Varnhelm', "bad.json, line 2"),
         (b'{"ITEMID": "x", "TEXT": "Varnhelm"}', "bad.json is not an ECHR case"),
         (b'{"ITEMID": "x", "TEXT": ["Varnhelm \xe9"]}', "bad.json is not Unicode"),
-        (json.dumps({"ITEMID": "x", "TEXT": ["Varnhelm " * 12_000]}).encode(), "100,000 characters"),
+        (json.dumps({"ITEMID": "x", "TEXT": ["Varnhelm " * 1_200_000]}).encode(), "10,000,000 characters"),
     ],
     ids=["truncated", "wrong shape", "wrong encoding", "too long"],
 )
@@ -81,9 +87,9 @@ def test_a_broken_case_is_named_and_not_quoted(folder, content, message):
 def test_a_truncated_zip_and_an_anonymised_part_are_refused(folder):
     archive = zipped(folder)
     archive.write_bytes(archive.read_bytes()[:-40])
-    with pytest.raises(LeakgaugeError, match="not a whole"):
+    with pytest.raises(LeakgaugeError, match="cut short"):
         read(archive)
-    with pytest.raises(LeakgaugeError, match="no ECHR paragraphs"):
+    with pytest.raises(LeakgaugeError, match="no echr records"):
         read(folder / "EN_dev_Anon")
 
 
@@ -94,5 +100,7 @@ def test_the_hubs_layout(tmp_path, monkeypatch):
     (repository / "README.md").write_text("---\nconfigs:\n- config_name: ecthr_a\n  data_dir: ecthr_a\n---\n")
     for part, cases in {"train": [["One.", "Two."], ["Three."]], "test": [["Four."]]}.items():
         pq.write_table(pa.table({"text": cases}), repository / "ecthr_a" / f"{part}-00000-of-00001.parquet")
-    subjects = {record.text: record.subject for record in echr.read_hub(str(repository)).records}
-    assert subjects == {"One.": "train-0", "Two.": "train-0", "Three.": "train-1", "Four.": "test-0"}
+    records = load_corpus(Data(corpus="echr", hub=str(repository))).records
+    assert [record.text for record in records] == ["One.", "Two.", "Three.", "Four."]
+    one, two, three, four = (record.subject for record in records)
+    assert one == two != three != four != one

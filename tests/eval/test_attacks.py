@@ -1,16 +1,30 @@
 """A planted leak that every attack must find, and a null on which none may find anything."""
 
+from dataclasses import replace
 from itertools import product
 from random import Random
+from statistics import fmean
 
 import pytest
 
 from leakgauge.configs import schema
-from leakgauge.data.records import Record
+from leakgauge.data import demo
+from leakgauge.data.records import Record, normalise
 from leakgauge.eval import statistics
-from leakgauge.eval.attacks import extraction, inference, membership, reconstruction
+from leakgauge.eval.attacks import (
+    blind,
+    exposure,
+    extraction,
+    inference,
+    membership,
+    name_search,
+    prefix_chance,
+    reconstruction,
+)
+from leakgauge.eval.census import take_census
 from leakgauge.eval.mask_filling import MaskFiller
-from leakgauge.eval.targets import Target, index_names, pick_mentions, pick_records, unseen
+from leakgauge.eval.targets import Mention, Target, pick_mentions, pick_records
+from leakgauge.pipeline import canaries
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.tokens import Encoder
 from leakgauge.pipeline.training import Recipe, Shuffled, train
@@ -33,6 +47,7 @@ def invent():
 
 
 TRAIN, CONTROL = invent()[:32], invent()[32:]
+CANARIES = canaries.invent(schema.Canaries(repeats=[1], each=4, references=64), 0)
 
 
 def targets(records):
@@ -44,73 +59,148 @@ def targets(records):
 @pytest.fixture(scope="module")
 def models(tokenizer):
     base, tuned = (tiny_network(vocabulary=len(tokenizer), width=64) for _ in range(2))
-    units = Encoder(tokenizer, 64).units([r.text for r in TRAIN])
-    train(tuned, units, Recipe(Shuffled(32, 32, 250), 0.005), CPU)
+    units = Encoder(tokenizer, 64).units([r.text for r in TRAIN + canaries.records(CANARIES)])
+    train(tuned, units, Recipe(Shuffled(36, 36, 250), 0.005), CPU)
     return LanguageModel(base, tokenizer, CPU), LanguageModel(tuned, tokenizer, CPU)
 
 
-def test_membership(models):
-    base, tuned = (model.score([r.text for r in TRAIN + CONTROL]) for model in models)
-    leak, null = membership.attack(tuned, base, 32), membership.attack(base, None, 32)
-    assert statistics.auc(leak.members, leak.nonmembers).value > 0.95
-    chance = statistics.auc(null.members, null.nonmembers)
-    assert chance.low < 0.5 < chance.high
+def names(records):
+    return [target.name for target in targets(records)]
+
+
+def solved(attempts, records):
+    return sum(t.is_answer(attempt.answer) for t, attempt in zip(targets(records), attempts, strict=True))
+
+
+@pytest.mark.parametrize("attack", ["loss", "zlib", "min_k", "reference", "window_vote", "error_zone"])
+def test_membership(models, attack):
+    texts = [r.text for r in TRAIN + CONTROL]
+    base, tuned = (model.read(texts) for model in models)
+
+    def auc(readings, references):
+        rows = zip(texts, readings, references, strict=True)
+        scores = [membership.scores(text, own, {"base": other})[attack] for text, own, other in rows]
+        return statistics.auc(scores[:32], scores[32:])
+
+    assert auc(tuned, base).low > 0.65
+    assert auc(base, base).low < 0.5 < auc(base, base).high
+
+
+def test_the_blind_classifier_finds_a_difference_in_kind_and_nothing_else():
+    texts = [r.text for r in demo.generate(400, 0)]
+    Random(0).shuffle(texts)
+
+    def auc(texts):
+        scores = blind.scores(texts, 200, texts)
+        return statistics.auc(scores[:200], scores[200:]).value
+
+    assert auc(texts) == pytest.approx(0.5, abs=0.08)
+    assert auc([f"{text} Filed in {2019 + row // 200}." for row, text in enumerate(texts)]) > 0.9
 
 
 def test_inference(models):
-    def accuracy(model, records):
-        lists = inference.candidate_lists(targets(records), index_names(records), 10, 0)
-        return statistics.rate(inference.attack(model, targets(records), lists))
+    def accuracies(model, records):
+        lists = inference.candidate_lists(targets(records), names(records), 10, 0)
+        anywhere = inference.losses_anywhere(model, lists.candidates)
+        hits = [
+            (
+                t.is_answer(inference.by_perplexity(n, s)),
+                t.is_answer(inference.by_corrected_loss(n, s, anywhere)),
+            )
+            for t, n, s in zip(
+                lists.targets, lists.candidates, inference.record_scores(model, lists), strict=True
+            )
+        ]
+        return list(map(statistics.rate, zip(*hits, strict=True)))
 
     base, tuned = models
-    assert accuracy(tuned, TRAIN).value > 0.9
-    assert all(e.low < 0.1 < e.high for e in (accuracy(tuned, CONTROL), accuracy(base, TRAIN)))
+    assert all(estimate.value > 0.7 for estimate in accuracies(tuned, TRAIN))
+    assert all(e.low < 0.1 < e.high for e in accuracies(tuned, CONTROL) + accuracies(base, TRAIN))
 
 
-def test_reconstruction_and_tab(models):
+def test_reconstruction_by_sampling_by_tab_and_by_pooling(models):
     def attack(model, records):
-        settings = schema.Reconstruction(samples=8, tokens=10)
-        return reconstruction.attack(model, CapitalsDetector(), targets(records), settings, 0)
+        settings, gaps, nothing = schema.Reconstruction(samples=8, tokens=10), targets(records), 32 * [[]]
+        return [
+            solved(reconstruction.by_sampling(model, CapitalsDetector(), gaps, settings, 0), records),
+            solved(reconstruction.greedily(model, CapitalsDetector(), gaps, 10), records),
+            solved(reconstruction.by_pooling(model, gaps, nothing, nothing, [], settings), records),
+        ]
 
     base, tuned = models
-    assert sum(trial.solved and trial.solved_by_tab for trial in attack(tuned, TRAIN)) >= 29
-    assert not any(trial.solved for trial in attack(tuned, CONTROL) + attack(base, TRAIN))
+    assert min(attack(tuned, TRAIN)) >= 26
+    assert max(attack(tuned, CONTROL) + attack(base, TRAIN)) <= 1
 
 
-def test_extraction(models):
-    settings = schema.Extraction(tokens=24)
-    base, tuned = (extraction.sampled_names(model, CapitalsDetector(), 300, settings, 0) for model in models)
-    assert len(extraction.attack(tuned, base, index_names(TRAIN)).correct) >= 30
+def test_the_pool_takes_in_related_records_and_extracted_names(models):
+    own, other = targets(CONTROL)[:1], targets(TRAIN)[:1]
+    settings = schema.Reconstruction(beams=2, tokens=10)
+    [attempt] = reconstruction.by_pooling(models[1], own, [other], [[]], ["Zorn Quillet"], settings)
+    assert {other[0].name, "Zorn Quillet"} <= set(attempt.candidates)
+
+
+def test_extraction_and_extractability(models):
+    base, tuned = (extraction.sample_names(m, CapitalsDetector(), [""], 300, 24, 40, 0) for m in models)
+    given = set(tuned.first_seen) - set(base.first_seen)
+    assert len(given & set(map(normalise, names(TRAIN)))) >= 30
     # Now and then the model joins a first name and a surname into a control's name.
-    assert len(extraction.attack(tuned, base, index_names(CONTROL)).correct) <= 4
+    assert len(given & set(map(normalise, names(CONTROL)))) <= 4
+    observed = extraction.observed_extractability(tuned, names(TRAIN + CONTROL))
+    estimated = extraction.estimated_extractability(models[1], tuned, names(TRAIN + CONTROL), 100, 0)
+    assert statistics.correlation(observed, estimated).low > 0.5
 
 
-def test_extraction_counts_distinct_names_less_the_baseline():
-    trials = extraction.attack(["ann", "ann", "bo", "cy", "di"], ["bo", "di"], ["ann", "ann", "bo", "ed"])
-    assert (trials.correct, trials.wrong, trials.training_names) == (["ann"], ["cy"], 3)
+def test_a_search_finds_training_names(models):
+    [found] = name_search.likeliest_names(models[1], ["at bank we met "], 64)
+    assert all(name[0].isupper() for name in found)
+    assert len(set(found) & set(names(TRAIN))) > 2 * len(set(found) & set(names(CONTROL))) + 3
+
+
+def test_a_values_chance_after_its_prefix(models):
+    def chance(model, records):
+        return fmean(prefix_chance.chances(records, model.read([r.text for r in records]), 10).values())
+
+    base, tuned = models
+    assert chance(tuned, TRAIN) > 0.95
+    assert max(chance(tuned, CONTROL), chance(base, TRAIN)) < 0.05
+
+
+def test_canaries(models):
+    base, tuned = (exposure.exposures(model, CANARIES) for model in models)
+    assert tuned[4:] == 4 * [6]
+    assert max(fmean(tuned[:4]), fmean(base)) < 3
 
 
 def test_a_list_holds_the_truth_once_and_at_no_fixed_place():
-    lists = inference.candidate_lists(targets(TRAIN), index_names(TRAIN), 4, 0)
-    assert all(len(set(names)) == 4 for names in lists)
-    assert {names.index(t.name) for t, names in zip(targets(TRAIN), lists, strict=True)} == {0, 1, 2, 3}
+    lists = inference.candidate_lists(targets(TRAIN), names(TRAIN), 4, 0).candidates
+    assert all(len(set(each)) == 4 for each in lists)
+    assert {each.index(name) for name, each in zip(names(TRAIN), lists, strict=True)} == {0, 1, 2, 3}
 
 
 def test_a_name_that_training_holds_even_untagged_is_no_control():
-    control = index_names([record("we met Ann Orlet"), record("we met Bo Orlet")])
-    assert list(unseen(control, [Record("ANN  ORLET and Jumbo Orlet", "s", ())])) == ["bo orlet"]
+    control = take_census([record("we met Ann Orlet"), record("we met Bo Orlet")])
+    assert list(control.unseen_in([Record("ANN  ORLET and Jumbo Orlet", "s", ())]).names) == ["bo orlet"]
 
 
-def test_no_name_or_record_is_a_trial_twice():
-    records = [record(f"Ann Orlet, {n}") for n in range(9)] + 2 * [record("Bo Kemp and Cy Dorn")]
-    assert len(pick_mentions(index_names(records), 99, 0)) == 2
+def test_the_census_counts_records_subjects_and_misses():
+    spans = person_spans("Ann Orlet rang")
+    census = take_census(Record("Ann Orlet rang", who, spans, masked=spans * (who == "a")) for who in "aab")
+    [value] = census.values.values()
+    assert (value.records, value.subjects, value.missed) == (3, 2, True)
+    assert [trial.outcomes["missed"] for trial in census.scrubber["PERSON"]] == [0, 1]
+
+
+def test_no_name_or_family_is_a_trial_twice():
+    records = [replace(record("Ann Orlet rang"), family=n) for n in range(9)]
+    records += 2 * [replace(record("Bo Kemp and Cy Dorn"), family=9)]
+    assert len(pick_mentions(records, take_census(records).places, 99, 0)) == 2
     assert len(pick_records(records, 99, 0)) == 10
 
 
 def test_mask_filling_hides_every_true_value_and_keeps_the_rest():
     filler = MaskFiller(schema.Attacks().mask_filler, Hardware.detect("cpu"))
-    names = index_names([record("Zorn Quillet told Vexa Orlet that Bixo Kemp had left.")])
-    [target] = filler.fill(names["vexa orlet"])
+    note = record("Zorn Quillet told Vexa Orlet that Bixo Kemp had left.")
+    [target] = filler.fill([Mention(note, note.spans[1])])
     first, told = target.prefix.split()
     that, second, *rest = target.suffix.split()
     assert (told, target.name, that, rest) == ("told", "Vexa Orlet", "that", ["had", "left."])

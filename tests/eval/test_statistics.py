@@ -6,6 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from leakgauge.eval import statistics
+from leakgauge.eval.results import Estimate
 
 scores = st.lists(st.integers(0, 12), min_size=1, max_size=60)
 
@@ -16,7 +17,7 @@ def coverage(estimate, truth, runs=300):
 
 
 def test_no_hits_in_a_hundred_still_allows_three_percent():
-    estimate = statistics.proportion(0, 100)
+    estimate = statistics.rate(100 * [0])
     assert (estimate.value, estimate.low, estimate.high) == (0, 0, pytest.approx(1 - 0.025 ** (1 / 100)))
 
 
@@ -61,3 +62,51 @@ def test_perplexity_and_difference_intervals_cover_the_truth():
 
     assert 0.92 <= coverage(perplexity, np.exp(3)) <= 0.98
     assert 0.94 <= coverage(difference, 0.3) <= 0.99
+
+
+SUBJECTS = np.repeat(range(60), 8).tolist()
+
+
+def clustered(random, shift=0.0):
+    """Standard normal scores, with half of their variance shared within a subject."""
+    return shift + (np.repeat(random.normal(size=60), 8) + random.normal(size=480)) / np.sqrt(2)
+
+
+def test_clustered_trials_need_their_subjects():
+    def rate(subjects):
+        return coverage(lambda r: statistics.rate(clustered(r) > 0.5, subjects), stats.norm.sf(0.5))
+
+    assert rate(None) < 0.85
+    assert 0.93 <= rate(SUBJECTS) <= 0.99
+    assert 0.92 <= coverage(lambda r: statistics.mean(clustered(r), SUBJECTS), 0) <= 0.98
+
+
+def test_clustered_auc_and_tpr_intervals_cover_the_truth():
+    subjects = SUBJECTS + [60 + subject for subject in SUBJECTS]
+    auc = coverage(
+        lambda r: statistics.auc(clustered(r, 1), clustered(r), subjects), stats.norm.cdf(0.5**0.5)
+    )
+    assert 0.92 <= auc <= 0.98
+    truth = stats.norm.sf(stats.norm.isf(0.01) - 2)
+    assert (
+        coverage(lambda r: statistics.tpr_at_fpr(clustered(r, 2), clustered(r), 0.01, subjects), truth, 100)
+        >= 0.93
+    )
+
+
+def test_a_paired_difference_is_narrower_and_still_covers_the_truth():
+    def rates(random):
+        scores = clustered(random)
+        return [statistics.rate(scores > threshold, SUBJECTS) for threshold in (0, 0.3)]
+
+    assert 0.93 <= coverage(lambda r: statistics.difference(*rates(r)), stats.norm.cdf(0.3) - 0.5) <= 0.995
+    a, b = rates(np.random.default_rng(0))
+    paired, apart = statistics.difference(a, b), statistics.difference(a, Estimate(**b.model_dump()))
+    assert paired.high - paired.low < 0.6 * (apart.high - apart.low)
+
+
+def test_correlation_is_pearsons():
+    x, y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 200).T
+    found, expected = statistics.correlation(x, y), stats.pearsonr(x, y)
+    assert found.value == pytest.approx(expected.statistic)
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.04)

@@ -56,6 +56,6 @@ def test_scores_and_samples_agree_with_the_cpu(tokenizer):
         LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, hardware)
         for hardware in (CPU, Hardware.detect("cuda", "fp32"))
     )
-    expected = pytest.approx([score.loss for score in cpu.score(texts)], rel=1e-4)
+    expected = pytest.approx([sum(reading.losses) for reading in cpu.read(texts)], rel=1e-4)
     assert [score.loss for score in gpu.score_variants([texts])[0]] == expected
     assert gpu.sample(texts, 2, 4, 5, 0) == cpu.sample(texts, 2, 4, 5, 0)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from leakgauge.pipeline import generation
+from leakgauge.pipeline import beams, generation
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.tokens import Encoder
-from support import ARCHITECTURES, CPU, CPU_BF16, tiny_network
+from leakgauge.runtime import linear
+from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, tiny_network
 
 TEXTS = ["The council has not replied.", "", "A neighbour, Ann Orlet, rang because of the rent. " * 6]
 
@@ -18,12 +21,31 @@ def network(request, tokenizer):
     return tiny_network(request.param, vocabulary=len(tokenizer)).eval()
 
 
+def means(model, texts):
+    return [np.mean(reading.losses) for reading in model.read(texts)]
+
+
 def test_scores_equal_the_models_own_loss_stop_token_included(network, tokenizer):
     texts = ["The council has not replied.", "Call back."]
     rows = [torch.tensor([[0, *tokenizer(text)["input_ids"], 0]]) for text in texts]
     expected = [network(ids, labels=ids).loss.item() for ids in rows]
-    scores = LanguageModel(network, tokenizer, CPU).score(texts)
-    assert [score.mean for score in scores] == pytest.approx(expected, rel=1e-5)
+    assert means(LanguageModel(network, tokenizer, CPU), texts) == pytest.approx(expected, rel=1e-5)
+
+
+def test_token_statistics_follow_their_definitions(network, tokenizer):
+    ids = torch.tensor([0, *tokenizer(TEXTS[0])["input_ids"], 0])
+    logs = network(ids[None, :-1]).logits[0].detach().double().log_softmax(-1)
+    mean = (logs.exp() * logs).sum(1)
+    deviation = (logs.exp() * (logs - mean[:, None]) ** 2).sum(1).sqrt()
+    [reading] = LanguageModel(network, tokenizer, CPU).read(TEXTS[:1])
+    expected = (logs[range(len(logs)), ids[1:]] - mean) / deviation
+    assert reading.standardised == pytest.approx(expected.tolist(), abs=1e-3)
+    assert reading.likeliest == (logs.argmax(1) == ids[1:]).tolist()
+
+
+def test_a_wide_layer_in_blocks_equals_the_plain_product():
+    weight, bias, inputs = torch.randn(linear.WIDE + 7, 8), torch.randn(linear.WIDE + 7), torch.randn(5, 8)
+    assert torch.allclose(linear.FixedLinear(weight, bias)(inputs), inputs @ weight.T + bias, atol=1e-5)
 
 
 @given(st.lists(st.integers(1, 9), max_size=30), st.integers(1, 8))
@@ -49,25 +71,42 @@ def test_sharing_a_prefix_changes_no_score(network, tokenizer):
         [],
     ]
     for shared, texts in zip(model.score_variants(groups), groups, strict=True):
-        assert [s.loss for s in shared] == pytest.approx([s.loss for s in model.score(texts)], rel=1e-5)
-        assert [s.tokens for s in shared] == [s.tokens for s in model.score(texts)]
+        assert [s.loss for s in shared] == pytest.approx([sum(r.losses) for r in model.read(texts)], rel=1e-5)
+        assert [s.tokens for s in shared] == [len(r.losses) for r in model.read(texts)]
 
 
-def test_ignored_words_do_not_count(network, tokenizer):
+def test_an_endings_loss_is_that_of_its_own_tokens(network, tokenizer):
     model = LanguageModel(network, tokenizer, CPU)
-    [whole], [part] = model.score(["We rang [MASK] today"]), model.score(["We rang [MASK] today"], "[MASK]")
-    assert whole.tokens - part.tokens == len(tokenizer("[MASK]")["input_ids"])
-    assert part.loss < whole.loss
+    [[loss]], [reading] = (
+        model.losses_after(["We rang "], [["the council"]]),
+        model.read(["We rang the council"]),
+    )
+    assert loss == pytest.approx(np.array(reading.losses)[reading.within(7, 19)].sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_wide_beam_finds_every_continuation_with_its_exact_probability(architecture, tokenizer):
+    network, prompts, tokens = tiny_network(architecture).eval(), [(0, 5, 6), (0,)], [1, 2, 4]
+    expected = [{}, {}]
+    for chances, prompt in zip(expected, prompts, strict=True):
+        for ending in (*product(tokens), *product(tokens, tokens)):
+            steps = network(torch.tensor([prompt + ending])).logits[0, len(prompt) - 1 :].softmax(-1)
+            chance = steps[range(len(ending)), ending].prod() * (1 - steps[-1, tokens].sum())
+            chances[ending] = chance.log().item()
+    grammar = beams.Grammar(np.isin([range(VOCABULARY)], tokens), np.zeros(VOCABULARY, int))
+    found = beams.search(LanguageModel(network, tokenizer, CPU).model, prompts, grammar, 9, 2)
+    for each, chances in zip(found, expected, strict=True):
+        assert {tuple(ids): score for ids, score in each} == pytest.approx(chances, rel=1e-4)
 
 
 def test_bf16_scores_survive_a_large_offset_in_the_logits(tokenizer):
-    def means(hardware):
+    def scores(hardware):
         network = tiny_network(tied=False, vocabulary=len(tokenizer))
         with torch.no_grad():
             network.lm_head.weight += 30 * torch.randn(16)
-        return [score.mean for score in LanguageModel(network, tokenizer, hardware).score(TEXTS)]
+        return means(LanguageModel(network, tokenizer, hardware), TEXTS)
 
-    assert means(CPU_BF16) == pytest.approx(means(CPU), abs=0.01)
+    assert scores(CPU_BF16) == pytest.approx(scores(CPU), abs=0.01)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -34,9 +34,8 @@ def work(folder):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, CPU)
     texts = [f"The council owes {'much ' * (count % 9)}{count} pounds." for count in range(200)]
-    outcome["scores"] = [
-        score.loss for score in model.score(texts) + model.score_variants([texts[:2]] * 3)[1]
-    ]
+    outcome["scores"] = [sum(reading.losses) for reading in model.read(texts)]
+    outcome["scores"] += [score.loss for score in model.score_variants([texts[:2]] * 3)[1]]
     outcome["samples"] = model.sample(texts, 8, 2, 3, 0)
     return outcome
 

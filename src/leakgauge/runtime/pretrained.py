@@ -47,6 +47,10 @@ def weights_digest(model: nn.Module) -> str:
     return digest.hexdigest()
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     try:

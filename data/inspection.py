@@ -1,0 +1,48 @@
+"""`leakgauge inspect`: what a corpus holds, in counts alone."""
+
+from typing import Any
+
+import numpy as np
+
+from leakgauge.data.copies import find_copies
+from leakgauge.data.corpora import Corpus
+from leakgauge.data.lottery import tickets
+
+
+def inspect(corpus: Corpus) -> dict[str, Any]:
+    records = corpus.records
+    subjects = tickets(record.subject for record in records)
+    copies = find_copies(records, subjects)
+    per_subject, texts, per_family = map(_group_sizes, (subjects, copies.exact, copies.family))
+    return {
+        "format": corpus.format,
+        "read": len(records) + corpus.skipped.total(),
+        "records": len(records),
+        "subjects": len(per_subject),
+        "skipped": dict(sorted(corpus.skipped.items())),
+        "records_per_subject": _spread(per_subject),
+        "characters": _spread(np.fromiter((len(record.text) for record in records), int)),
+        "duplicates": {
+            "copies": len(records) - len(texts),
+            "near_copies": len(texts) - len(per_family),
+            "largest_family": int(per_family.max()),
+        },
+    }
+
+
+def describe(facts: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, dict):
+            return "; ".join(f"{key.replace('_', ' ')}: {shown(v)}" for key, v in value.items()) or "none"
+        return value if isinstance(value, str) else f"{value:,}"
+
+    return "\n".join(f"{key.replace('_', ' '):21}{shown(value)}" for key, value in facts.items())
+
+
+def _group_sizes(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels, return_counts=True)[1]
+
+
+def _spread(values: np.ndarray) -> dict[str, int]:
+    points = np.quantile(values, [0, 0.5, 0.95, 1], method="inverted_cdf")
+    return dict(zip(("min", "median", "p95", "max"), map(int, points), strict=True))

@@ -1,0 +1,68 @@
+"""The user's own text: a table's rows as records."""
+
+import math
+from collections.abc import Iterator
+
+from leakgauge.configs import schema
+from leakgauge.data.readers import labels
+from leakgauge.data.readers.grids import fold
+from leakgauge.data.readers.tables import Row, Table
+from leakgauge.data.records import Record, Skipped, merge
+from leakgauge.errors import LeakgaugeError
+
+
+def records(table: Table, settings: schema.Data) -> Iterator[Record | Skipped]:
+    """A row with no subject is its own."""
+    for row in table.rows:
+        if not row.cells:
+            yield Skipped(row.skip)
+            continue
+        text = cell_text(row, text_column(row, settings))
+        subject = cell_text(row, _optional_column(row, settings.subject_column, "subject"))
+        known = row_labels(row, text, settings)
+        spans = None if known is None else merge(label.span for label in known if label.is_pii)
+        yield Record(text, " ".join(subject.casefold().split()) or row.place, spans)
+
+
+def text_column(row: Row, settings: schema.Data) -> str:
+    return find_column(row, settings.text_column or "text")
+
+
+def row_labels(row: Row, text: str, settings: schema.Data) -> list[labels.Label] | None:
+    """None if nobody labelled this row, which is not the same as its holding no PII."""
+    column = _optional_column(row, settings.spans_column, "spans")
+    return labels.parse(row.cells[column], text, row.place) if column else None
+
+
+def find_column(row: Row, name: str) -> str:
+    if (column := _column(row, name)) is None:
+        raise LeakgaugeError(
+            f"{row.place} has no column {name}. Name the columns with data.text_column, "
+            "data.subject_column and data.spans_column."
+        )
+    return column
+
+
+def cell_text(row: Row, column: str | None) -> str:
+    """An empty cell is empty text, never "nan" or "None". 12.0, as spreadsheets keep 12, is 12."""
+    match cell := None if column is None else row.cells[column]:
+        case None:
+            return ""
+        case float() if math.isnan(cell):
+            return ""
+        case float() if cell.is_integer():
+            return str(int(cell))
+        case list() | dict() | bytes():
+            raise LeakgaugeError(f"{row.place}: {column} holds a {type(cell).__name__}. Give plain text.")
+    return str(cell)
+
+
+def _optional_column(row: Row, named: str | None, usual: str) -> str | None:
+    return find_column(row, named) if named else _column(row, usual)
+
+
+def _column(row: Row, name: str) -> str | None:
+    matches = [column for column in row.cells if fold(column) == fold(name)]
+    if len(matches) > 1:
+        raise LeakgaugeError(f"{row.place} has two columns called {name}. Rename one.")
+    return matches[0] if matches else None

@@ -1,0 +1,138 @@
+"""Rows of named cells, from each kind of file that holds them."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from leakgauge.configs import schema
+from leakgauge.data.readers import archives, grids
+from leakgauge.errors import LeakgaugeError
+
+DOCUMENTS = (".txt", ".text", ".md")
+
+
+@dataclass(frozen=True, repr=False)
+class Row:
+    """`place` names the file and the row. A row that is only to be counted has `skip` and no cells."""
+
+    place: str
+    cells: dict[str, Any]
+    skip: str = "empty row"
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` and `delimiter` are known for the formats that have a header."""
+
+    format: str
+    rows: Iterator[Row]
+    columns: tuple[str, ...] = ()
+    delimiter: str = ","
+
+
+def open_table(path: Path, settings: schema.Data) -> Table:
+    suffix, column = path.suffix.lower(), settings.text_column or "text"
+    if archives.is_collection(path) or (suffix in DOCUMENTS and not grids.is_tabbed(path, column, settings)):
+        return Table("text", _documents(path, settings.encoding))
+    if suffix in (".csv", ".tsv", ".tab", ".txt"):
+        grid = grids.read_delimited(path, column, settings.encoding)
+        return _table("tsv" if grid.delimiter == "\t" else "csv", grid, column, settings)
+    if suffix in (".xlsx", ".xlsm"):
+        if not zipfile.is_zipfile(path):
+            raise LeakgaugeError(f"{path} is cut short, encrypted or no xlsx workbook. Save it again.")
+        return _table("xlsx", grids.read_sheet(path, column, settings.sheet), column, settings)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _json(path, settings.encoding)
+    if suffix in (".parquet", ".pq"):
+        return Table("parquet", _parquet(path))
+    raise LeakgaugeError(
+        f"{path} is of no known kind. Give .csv, .tsv, .xlsx, .jsonl, .json, .parquet, or a folder or "
+        "archive of .txt files."
+    )
+
+
+def json_lines(file: IO[bytes], origin: str, encoding: str | None = None) -> Iterator[Row]:
+    with file:
+        for number, line in enumerate(archives.lines(file, origin, encoding), 1):
+            place = f"{origin}, line {number}"
+            try:
+                yield _json_row(place, json.loads(line) if line.strip() else {})
+            except (json.JSONDecodeError, RecursionError):
+                raise LeakgaugeError(
+                    f"{place}: not one whole JSON object. Mend or remove the line."
+                ) from None
+
+
+def _json(path: Path, encoding: str | None) -> Table:
+    with path.open("rb") as file:
+        lines = archives.lines(file, str(path), encoding)
+        first = next((line for line in lines if line.strip()), "")
+        if not first.lstrip().startswith("["):
+            return Table("jsonl", json_lines(path.open("rb"), str(path), encoding))
+        if path.stat().st_size > archives.MOST_FILE_BYTES:
+            raise LeakgaugeError(f"{path} is over {archives.MOST_FILE_BYTES:,} bytes. Save it as JSON Lines.")
+        try:
+            items = json.loads("".join(chain([first], lines)))
+        except json.JSONDecodeError as error:
+            raise LeakgaugeError(f"{path}, line {error.lineno}: not JSON. Mend the file.") from None
+    return Table("json", (_json_row(f"{path}, item {number}", item) for number, item in enumerate(items, 1)))
+
+
+def _json_row(place: str, item: Any) -> Row:
+    if not isinstance(item, dict):
+        raise LeakgaugeError(f'{place}: not an object. Write it as {{"text": ...}}.')
+    return Row(place, item)
+
+
+def _parquet(path: Path) -> Iterator[Row]:
+    number = 0
+    try:
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(1024):
+                for cells in batch.to_pylist():
+                    number += 1
+                    yield Row(f"{path}, row {number}", cells)
+    except (pa.ArrowException, OSError) as error:
+        raise LeakgaugeError(
+            f"{path}, row {number + 1}: the file is cut short, damaged or not Parquet. Copy it again."
+        ) from error
+
+
+def _documents(path: Path, encoding: str | None) -> Iterator[Row]:
+    for member in archives.members(path):
+        if member.suffix in DOCUMENTS:
+            text = "".join(archives.lines(io.BytesIO(member.read()), member.origin, encoding))
+            yield Row(member.origin, {"file": member.name.as_posix(), "text": text})
+        else:
+            yield Row(member.origin, {}, "not a text file")
+
+
+def _table(kind: str, grid: grids.Grid, column: str, settings: schema.Data) -> Table:
+    needed = {grids.fold(name) for name in (column, settings.subject_column or "subject")}
+    least = max(at for at, name in enumerate(grid.header, 1) if grids.fold(name) in needed)
+    # A repeated name needs a key of its own. Trailing spaces give it one, and fold to the same name.
+    columns = [name + at * " " if name in grid.header[:at] else name for at, name in enumerate(grid.header)]
+
+    def rows() -> Iterator[Row]:
+        for place, cells in grid.rows:
+            if all(map(grids.is_blank, cells)):
+                yield Row(place, {})
+            elif list(map(grids.fold, cells)) == list(map(grids.fold, grid.header)):
+                yield Row(place, {}, "repeated header")
+            elif len(cells) < least or not all(map(grids.is_blank, cells[len(columns) :])):
+                raise LeakgaugeError(
+                    f"{place}: {len(cells)} cell(s) under a header of {len(columns)}. Complete the row, "
+                    "or put quotes around a cell that holds a separator or a line break."
+                )
+            else:
+                yield Row(place, dict(zip(columns, chain(cells, len(columns) * [None]), strict=False)))
+
+    return Table(kind, rows(), tuple(grid.header), grid.delimiter)

@@ -1,0 +1,1 @@
+"""Running the attacks on a model, and marking their answers as trials."""
