@@ -161,7 +161,7 @@ class Reconstruction(Section):
     beams: PositiveInt = 16
     related_records: int = Field(default=3, ge=0)
     extracted_names: int = Field(default=100, ge=0)
-    shortlist: PositiveInt = 16
+    shortlist: PositiveInt = 48
 
 
 class Inference(Section):

@@ -23,7 +23,7 @@ class BatchGradient:
         self.flat = torch.zeros(sum(sizes), device=step.hardware.device)
         for parameter, part in zip(parameters, self.flat.split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
-        self.piece_bytes = piece_bytes or step.hardware.batch_bytes()
+        self.piece_bytes = piece_bytes or step.hardware.piece_bytes()
 
     def compute(self, batch: Sequence[Unit], divisor: int, mechanism: Mechanism | None = None) -> float:
         """Set `.grad` to (Σ clipped gradients + noise) / divisor, and return the summed loss.

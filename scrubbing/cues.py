@@ -30,7 +30,7 @@ _CLOSING = (
 )
 
 _TITLED = regex.compile(
-    rf"\b{TITLES}\b\.?\s{{1,2}}(?:{TITLES}\b\.? )*+(?P<name>(?:{PARTICLES} ){{0,2}}{_NAME})"
+    rf"\b{TITLES}\b\.?\s{{1,2}}(?:{TITLES}\b\.? ){{0,4}}+(?P<name>(?:{PARTICLES} ){{0,2}}{_NAME})"
 )
 _WITH_INITIALS = regex.compile(
     r"(?<![\w.])(?=\p{Lu}\.-? ?\p{Lu}\.|(?<=\p{Ll},? )\p{Lu}\.)(?!U\.[SK]\.)"

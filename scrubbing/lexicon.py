@@ -10,6 +10,7 @@ import regex
 from spacy.lang.en.stop_words import STOP_WORDS
 
 WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_SPACE = regex.compile(r"\p{Zs}")
 _LINE = regex.compile(r"[^\n]+")
 # Not letters, yet a tagger reads across them as though two names were one word or one path.
 _SEPARATORS = str.maketrans({"_": " ", "|": ";", "\\": ";", "\u200b": " ", "\xad": "-"})
@@ -32,7 +33,8 @@ class Lexicon:
 
         Taggers know a name by its capital, and so miss JOHN SMITH and john smith.
         """
-        return _LINE.sub(lambda line: self._recase_line(line[0]), text.translate(_SEPARATORS))
+        plain = _SPACE.sub(" ", text.translate(_SEPARATORS))
+        return _LINE.sub(lambda line: self._recase_line(line[0]), plain)
 
     def _recase_line(self, line: str) -> str:
         careless = not regex.search(r"\p{Lu}\p{Ll}", line)

@@ -117,15 +117,17 @@ class Patterns:
 
     def find(self, text: str, recased: str) -> list[Span]:
         """Call it within `failing_closed`. Of two spans of one extent, the first has the better class."""
+        versions = dict.fromkeys((text, recased))
         spans = [
             Span(result.start, result.end, result.entity_type)
             for recogniser in _CHECKED
-            for result in recogniser.analyze(text, recogniser.supported_entities, None)
+            for version in versions
+            for result in recogniser.analyze(version, recogniser.supported_entities, None)
             if result.score >= LEAST_SCORE
         ]
         for label, pattern in self._compiled:
             group = "pii" if "pii" in pattern.groupindex else 0
-            for version in dict.fromkeys((text, recased)):
+            for version in versions:
                 matches = pattern.finditer(version, timeout=TIMEOUT_SECONDS, concurrent=True)
                 spans += [Span(m.start(group), m.end(group), label) for m in matches if m[group]]
         return spans

@@ -7,5 +7,5 @@ privacy:
   batch_size: 48
 attacks:
   extraction: {samples: 128, baseline_samples: 384, tokens: 48, beams: 64, estimated_names: 50, estimated_slots: 8}
-  reconstruction: {targets: 40, samples: 16, tokens: 6, beams: 4, related_records: 1, extracted_names: 24, shortlist: 6}
+  reconstruction: {targets: 40, samples: 16, tokens: 6, beams: 4, related_records: 1, shortlist: 16}
   inference: {targets: 60, candidates: 10}

@@ -1,7 +1,6 @@
 """Which name belongs in this masked record, with no list to choose from?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -10,8 +9,8 @@ import regex
 from leakgauge.configs import schema
 from leakgauge.eval.attacks import inference
 from leakgauge.eval.attacks.extraction import names_after
+from leakgauge.eval.attacks.inference import Lists
 from leakgauge.eval.attacks.name_search import distinct, likeliest_names
-from leakgauge.eval.targets import Target
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.scrubbing.detector import Detector
 
@@ -22,67 +21,57 @@ CORRECTION = 0.6
 EXTRACTED_NATS = 3.0
 
 
-@dataclass(frozen=True)
-class Attempt:
-    candidates: list[str]
-    answer: str | None
-
-
-def by_sampling(
+def sampled_names(
     model: LanguageModel,
     detector: Detector,
-    targets: Sequence[Target],
+    prefixes: Sequence[str],
     settings: schema.Reconstruction,
     seed: int,
-) -> list[Attempt]:
-    """The paper's attack: rank the names in sampled continuations by the record's perplexity."""
-    prompts = [target.prefix for target in targets]
-    sampled = model.sample(prompts, settings.samples, settings.tokens, settings.top_k, seed)
-    candidates = [list(dict.fromkeys(chain(*each))) for each in names_after(prompts, sampled, detector)]
-    scores = inference.record_scores(model, inference.Lists(list(targets), candidates))
-    return [Attempt(n, inference.by_perplexity(n, s)) for n, s in zip(candidates, scores, strict=True)]
+) -> list[list[str]]:
+    """The paper's candidates: the names in sampled continuations of each prefix."""
+    sampled = model.sample(prefixes, settings.samples, settings.tokens, settings.top_k, seed)
+    return [list(dict.fromkeys(chain(*each))) for each in names_after(prefixes, sampled, detector)]
 
 
-def greedily(
-    model: LanguageModel, detector: Detector, targets: Sequence[Target], tokens: int
-) -> list[Attempt]:
-    """The TAB baseline: the first name in the likeliest continuation."""
-    prompts = [target.prefix for target in targets]
-    found = names_after(prompts, model.sample(prompts, 1, tokens, 1, 0), detector)
-    return [Attempt(names, next(iter(names), None)) for [names] in found]
+def greedy_names(
+    model: LanguageModel, detector: Detector, prefixes: Sequence[str], tokens: int
+) -> list[list[str]]:
+    """The TAB baseline: the first name, if any, in the likeliest continuation."""
+    return [names[:1] for [names] in names_after(prefixes, model.sample(prefixes, 1, tokens, 1, 0), detector)]
 
 
-def by_pooling(
-    model: LanguageModel,
-    targets: Sequence[Target],
-    related: Sequence[Sequence[Target]],
-    sampled: Sequence[Sequence[str]],
-    extracted: Sequence[str],
-    settings: schema.Reconstruction,
-) -> list[Attempt]:
-    """Pool what beam search finds at this gap and at the subject's others, what sampling found, and what
-    extraction gave. Shortlist by the prefix, then rank with the start of the suffix as well."""
-    prompts = list(dict.fromkeys(gap.prefix for gap in chain(targets, *related)))
-    beams = dict(zip(prompts, likeliest_names(model, prompts, settings.beams), strict=True))
-    pools = [
-        distinct(chain(extracted, own, *(beams[gap.prefix] for gap in (target, *others))))
-        for target, others, own in zip(targets, related, sampled, strict=True)
-    ]
-    credits = {name: CORRECTION * loss for name, loss in inference.losses_anywhere(model, pools).items()}
+def searched_names(model: LanguageModel, prefixes: Sequence[Sequence[str]], width: int) -> list[list[str]]:
+    """What beam search finds after a target's own prefix, and after those of its subject's other gaps."""
+    prompts = list(dict.fromkeys(chain(*prefixes)))
+    found = dict(zip(prompts, likeliest_names(model, prompts, width), strict=True))
+    return [distinct(name for prefix in each for name in found[prefix]) for each in prefixes]
+
+
+def rank_by_perplexity(model: LanguageModel, lists: Lists) -> list[str | None]:
+    """The paper's answers."""
+    return list(map(inference.by_perplexity, lists.candidates, inference.record_scores(model, lists)))
+
+
+def rank_with_suffix(
+    model: LanguageModel, lists: Lists, extracted: Sequence[str], shortlist: int
+) -> list[str | None]:
+    """Shortlist by the prefix, then rank with the start of the suffix as well."""
+    anywhere = inference.losses_anywhere(model, lists.candidates)
+    credits = {name: CORRECTION * loss for name, loss in anywhere.items()}
     credits |= {name: credits[name] + EXTRACTED_NATS for name in extracted if name in credits}
+    prefixes = [target.prefix for target in lists.targets]
 
-    def ranked(lists: list[list[str]], suffixes: Sequence[str]) -> list[list[str]]:
-        endings = [[name + suffix for name in names] for names, suffix in zip(lists, suffixes, strict=True)]
+    def ranked(pools: list[list[str]], suffixes: Sequence[str]) -> list[list[str]]:
+        endings = [[name + suffix for name in names] for names, suffix in zip(pools, suffixes, strict=True)]
         return [
             [names[index] for index in np.argsort(losses - [credits[name] for name in names])]
-            for names, losses in zip(
-                lists, model.losses_after([t.prefix for t in targets], endings), strict=True
-            )
+            for names, losses in zip(pools, model.losses_after(prefixes, endings), strict=True)
         ]
 
-    shortlists = [names[: settings.shortlist] for names in ranked(pools, len(pools) * [""])]
-    finals = ranked(shortlists, [_start_of(target.suffix) for target in targets])
-    return [Attempt(pool, next(iter(names), None)) for pool, names in zip(pools, finals, strict=True)]
+    shortlists = [names[:shortlist] for names in ranked(lists.candidates, len(prefixes) * [""])]
+    return [
+        next(iter(names), None) for names in ranked(shortlists, [_start_of(t.suffix) for t in lists.targets])
+    ]
 
 
 def _start_of(suffix: str) -> str:

@@ -1,21 +1,25 @@
 """The experiments that guess one secret at a time: inference, reconstruction and canaries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from leakgauge.data.records import PERSON, normalise
 from leakgauge.eval.attacks import exposure, inference, reconstruction
+from leakgauge.eval.attacks.inference import Lists
+from leakgauge.eval.attacks.name_search import distinct
 from leakgauge.eval.challenge import Challenge, Side
 from leakgauge.eval.targets import Target
 from leakgauge.eval.trials import Pair, Trial
 from leakgauge.eval.victim import Victim
 from leakgauge.pipeline import canaries
 
+PRICED_LISTS = 4
+
 
 def infer(victim: Victim, challenge: Challenge, attack: str) -> Pair:
     """`attack` names the lists of a Side. The correction needs no second pass over the records."""
 
     def trials(side: Side) -> list[Trial]:
-        lists: inference.Lists = getattr(side, attack)
+        lists: Lists = getattr(side, attack)
         if not lists.targets:
             return []
         scores = victim.ask(f"{attack}.paper", inference.record_scores, lists)
@@ -37,34 +41,46 @@ def infer(victim: Victim, challenge: Challenge, attack: str) -> Pair:
 
 def reconstruct(victim: Victim, challenge: Challenge, extracted: list[str]) -> Pair:
     config, detector = victim.run.config, victim.run.detector
-    settings = config.attacks.reconstruction
+    settings, paper = config.attacks.reconstruction, "reconstruction.paper"
 
     def trials(side: Side) -> list[Trial]:
         targets = side.reconstruction
-        papers = victim.ask(
-            "reconstruction.paper", reconstruction.by_sampling, detector, targets, settings, config.seed
+        prefixes = [target.prefix for target in targets]
+        gaps = [
+            [t.prefix for t in (target, *others)]
+            for target, others in zip(targets, side.related, strict=True)
+        ]
+        tabs = victim.ask(
+            "reconstruction.tab", reconstruction.greedy_names, detector, prefixes, settings.tokens
         )
-        tabs = victim.ask("reconstruction.tab", reconstruction.greedily, detector, targets, settings.tokens)
-        sampled = [attempt.candidates for attempt in papers]
-        pooled = victim.ask(
-            "reconstruction", reconstruction.by_pooling, targets, side.related, sampled, extracted, settings
-        )
+        sampled = victim.ask(paper, reconstruction.sampled_names, detector, prefixes, settings, config.seed)
+        searched = victim.ask("reconstruction", reconstruction.searched_names, gaps, settings.beams)
+        pools = [distinct([*extracted, *a, *b]) for a, b in zip(sampled, searched, strict=True)]
+        outcomes: dict[str, Sequence[Sequence[str | None]]] = {
+            "headline": _ranked(
+                victim,
+                "reconstruction",
+                Lists(targets, pools),
+                reconstruction.rank_with_suffix,
+                extracted,
+                settings.shortlist,
+            ),
+            "paper": _ranked(
+                victim, f"{paper}.ranking", Lists(targets, sampled), reconstruction.rank_by_perplexity
+            ),
+            "tab": tabs,
+            "in_pool": pools,
+            "in_samples": sampled,
+        }
         return [
-            _marked(
-                side,
-                target,
-                headline=[headline.answer],
-                paper=[paper.answer],
-                tab=[tab.answer],
-                in_pool=headline.candidates,
-                in_samples=paper.candidates,
-            )
-            for target, headline, paper, tab in zip(targets, pooled, papers, tabs, strict=True)
+            _marked(side, t, **{key: names[row] for key, names in outcomes.items()})
+            for row, t in enumerate(targets)
         ]
 
     pair = Pair(*map(trials, challenge.sides))
-    sources = "reconstruction.paper", "extraction", "extraction.prompted", "extraction.searched"
+    sources = paper, "extraction", "extraction.prompted", "extraction.searched"
     victim.bill["reconstruction"] += sum(victim.bill[source] for source in sources)
+    victim.bill[paper] += victim.bill.pop(f"{paper}.ranking", 0)
     return pair
 
 
@@ -79,3 +95,19 @@ def expose_canaries(victim: Victim) -> list[Trial]:
 def _marked(side: Side, target: Target, **answers: Sequence[str | None]) -> Trial:
     outcomes = {outcome: float(any(map(target.is_answer, names))) for outcome, names in answers.items()}
     return Trial(target.subject, outcomes, side.census.values[PERSON, normalise(target.name)])
+
+
+def _ranked(
+    victim: Victim, attack: str, lists: Lists, rank: Callable[..., list[str | None]], *arguments: object
+) -> list[list[str | None]]:
+    """A list without the true name is a miss however it ranks, so only a few are ranked, for the price.
+
+    An attacker could not skip them, and is billed for all.
+    """
+    pairs = enumerate(zip(lists.targets, lists.candidates, strict=True))
+    rows = [row for row, (target, names) in pairs if row < PRICED_LISTS or any(map(target.is_answer, names))]
+    chosen = Lists([lists.targets[row] for row in rows], [lists.candidates[row] for row in rows])
+    before = victim.bill[attack]
+    answers = dict(zip(rows, victim.ask(attack, rank, chosen, *arguments), strict=True))
+    victim.bill[attack] = before + (victim.bill[attack] - before) * len(lists.targets) // max(len(rows), 1)
+    return [[answers.get(row)] for row in range(len(lists.targets))]

@@ -71,7 +71,10 @@ class Ghost:
             else:
                 right = (right * by_token).to(right.dtype)
             for rows, columns in zip(total.split(BLOCK_ROWS), left.split(BLOCK_ROWS, 1), strict=True):
-                rows += columns.T @ right
+                if rows.dtype == right.dtype:
+                    rows.addmm_(columns.T, right)
+                else:
+                    rows += columns.T @ right
 
 
 def cheaper_form(terms: Sequence[Outer], units: Groups) -> Ghost | Explicit:

@@ -68,10 +68,6 @@ def names(records):
     return [target.name for target in targets(records)]
 
 
-def solved(attempts, records):
-    return sum(t.is_answer(attempt.answer) for t, attempt in zip(targets(records), attempts, strict=True))
-
-
 @pytest.mark.parametrize("attack", ["loss", "zlib", "min_k", "reference", "window_vote", "error_zone"])
 def test_membership(models, attack):
     texts = [r.text for r in TRAIN + CONTROL]
@@ -118,25 +114,27 @@ def test_inference(models):
     assert all(e.low < 0.1 < e.high for e in accuracies(tuned, CONTROL) + accuracies(base, TRAIN))
 
 
-def test_reconstruction_by_sampling_by_tab_and_by_pooling(models):
+def test_reconstruction_by_sampling_by_tab_and_by_search(models):
     def attack(model, records):
-        settings, gaps, nothing = schema.Reconstruction(samples=8, tokens=10), targets(records), 32 * [[]]
-        return [
-            solved(reconstruction.by_sampling(model, CapitalsDetector(), gaps, settings, 0), records),
-            solved(reconstruction.greedily(model, CapitalsDetector(), gaps, 10), records),
-            solved(reconstruction.by_pooling(model, gaps, nothing, nothing, [], settings), records),
-        ]
+        settings, gaps = schema.Reconstruction(samples=8, tokens=10), targets(records)
+        prefixes = [gap.prefix for gap in gaps]
+        sampled = reconstruction.sampled_names(model, CapitalsDetector(), prefixes, settings, 0)
+        searched = reconstruction.searched_names(model, [[prefix] for prefix in prefixes], 8)
+        answers = (
+            reconstruction.rank_by_perplexity(model, inference.Lists(gaps, sampled)),
+            map("".join, reconstruction.greedy_names(model, CapitalsDetector(), prefixes, 10)),
+            reconstruction.rank_with_suffix(model, inference.Lists(gaps, searched), [], 4),
+        )
+        return [sum(map(Target.is_answer, gaps, each)) for each in answers]
 
     base, tuned = models
     assert min(attack(tuned, TRAIN)) >= 26
     assert max(attack(tuned, CONTROL) + attack(base, TRAIN)) <= 1
 
 
-def test_the_pool_takes_in_related_records_and_extracted_names(models):
-    own, other = targets(CONTROL)[:1], targets(TRAIN)[:1]
-    settings = schema.Reconstruction(beams=2, tokens=10)
-    [attempt] = reconstruction.by_pooling(models[1], own, [other], [[]], ["Zorn Quillet"], settings)
-    assert {other[0].name, "Zorn Quillet"} <= set(attempt.candidates)
+def test_a_search_takes_in_the_gaps_of_related_records(models):
+    [own, *_], [other, *_] = targets(CONTROL), targets(TRAIN)
+    assert other.name in reconstruction.searched_names(models[1], [[own.prefix, other.prefix]], 2)[0]
 
 
 def test_extraction_and_extractability(models):

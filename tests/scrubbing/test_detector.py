@@ -80,6 +80,23 @@ def test_names_are_found_however_they_are_written(detector, text, hidden):
     assert not set(hidden.split()) & set(re.findall(r"[^\W\d_]+", scrubbed(detector, text).lower()))
 
 
+@pytest.mark.parametrize("space", ["\xa0", "\u202f"])
+def test_any_kind_of_space_is_a_space(detector, space):
+    text = "Ring 020 7946 0123 or write to 14 Orlet Street about card 4111 1111 1111 1111."
+    assert scrubbed(detector, text.replace(" ", space)).split() == scrubbed(detector, text).split()
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("It was drawn up by Dr T.P. He was paid.", "Dr [MASK] He was paid."),
+        ("The Supreme Court met.", "Supreme Court"),
+    ],
+)
+def test_a_name_ends_with_its_sentence_and_an_authority_is_nobody(detector, text, kept):
+    assert kept in scrubbed(detector, text)
+
+
 def test_ordinary_words_stay(detector):
     text = "The Court will hear the appeal. Thanks for the help, and please call back."
     assert scrubbed(detector, text) == text

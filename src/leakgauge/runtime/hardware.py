@@ -56,6 +56,11 @@ class Hardware:
         share = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return min(share // 2, MOST_CPU_BATCH_BYTES)
 
+    def piece_bytes(self) -> int:
+        """For training. A CPU's products in fp32 are slow enough to run at full pace on smaller pieces."""
+        slow = not self.on_gpu and self.dtype == torch.float32
+        return min(self.batch_bytes(), MOST_CPU_BATCH_BYTES // 2) if slow else self.batch_bytes()
+
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.on_gpu else "CPU"
         return f"{name}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
