@@ -16,8 +16,9 @@ import workload
 from contenders import PLAN
 
 from leakgauge.pipeline import generation, scoring
+from leakgauge.pipeline.descent import Recipe
 from leakgauge.pipeline.frozen import Frozen
-from leakgauge.pipeline.training import Recipe, train
+from leakgauge.pipeline.training import train
 from leakgauge.runtime import team
 from leakgauge.runtime.hardware import Hardware
 

@@ -3,43 +3,56 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from leakgauge.configs.schema import Config, Section
+from leakgauge.configs.schema import Config, Section, merged
 from leakgauge.errors import LeakgaugeError
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 Settings = dict[str, Any]
+S = TypeVar("S", bound=Section)
 
 
-def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
-    path = PRESETS.get(source, Path(source))
+def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
+    """`source` is a preset or a YAML file, and each override a `key=value` as on the command line."""
+    path = PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise LeakgaugeError(f"{source} is neither a YAML file nor a preset ({', '.join(PRESETS)}).")
     settings = {"name": path.stem} | _read(path)
     for override in overrides:
-        settings = _merge(settings, _parse_override(override))
+        settings = merged(settings, _parse_override(override))
+    return validated(Config, {"output": f"runs/{settings['name']}"} | settings, source)
+
+
+def validated(schema: type[S], settings: Settings, origin: str | Path) -> S:
     try:
-        return Config.model_validate({"output": f"runs/{settings['name']}"} | settings)
+        return schema.model_validate(settings)
     except ValidationError as error:
-        raise LeakgaugeError(f"{source}: {_explain(error.errors()[0])}") from None
+        # A misspelt key also makes the right one missing, and is the more useful to hear of.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise LeakgaugeError(f"{origin}: {_explain(first, schema)}") from None
 
 
-def _read(path: Path) -> Settings:
+def read_yaml(path: Path) -> Settings:
     settings = _parse_yaml(path.read_bytes(), str(path)) or {}
     if not isinstance(settings, dict):
         raise LeakgaugeError(f"{path} must hold `key: value` settings.")
+    return settings
+
+
+def _read(path: Path) -> Settings:
+    settings = read_yaml(path)
     if "extends" not in settings:
         return settings
     parent = str(settings.pop("extends"))
     if parent not in PRESETS:
         raise LeakgaugeError(f"{path}: extends must name a preset ({', '.join(PRESETS)}).")
-    return _merge(_read(PRESETS[parent]), settings)
+    return merged(_read(PRESETS[parent]), settings)
 
 
 def _parse_override(override: str) -> Settings:
@@ -51,12 +64,6 @@ def _parse_override(override: str) -> Settings:
     for part in reversed(key.split(".")):
         value = {part: value}
     return value
-
-
-def _merge(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
-    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -80,11 +87,11 @@ def _parse_yaml(content: str | bytes, origin: str) -> Any:
         raise LeakgaugeError(f"{origin} is not YAML text. Save it as UTF-8.") from None
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, schema: type[Section]) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        close = get_close_matches(key.lower(), setting_keys(), n=1)
-        hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists the settings."
+        close = get_close_matches(key.lower(), setting_keys(schema), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "The manual lists the settings."
         return f"unknown setting {key}. {hint}"
     message = error["msg"].removeprefix("Value error, ")
     return f"{key}: {message}." if key else f"{message}."
@@ -95,7 +102,8 @@ def setting_keys(section: type[Section] = Config, prefix: str = "") -> list[str]
     keys = []
     for name, field in section.model_fields.items():
         keys.append(prefix + name)
-        for kind in (field.annotation, *get_args(field.annotation)):
+        listed = get_origin(field.annotation) is tuple
+        for kind in () if listed else (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Section):
                 keys += setting_keys(kind, f"{prefix}{name}.")
     return keys

@@ -1,16 +1,41 @@
 """Every setting, with its default and its limits. Unknown keys are errors."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import regex
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 ClassName = Annotated[str, AfterValidator(str.upper)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-DefenceName = Literal["none", "scrub", "dp", "dp+scrub"]
+
+# Models that stand beside the defences: the untuned one, the membership attack's, and one trained elsewhere.
+BASE, SHADOW, EXTERNAL = "base", "shadow", "external"
+STANDARD_DEFENCES: dict[str, dict[str, Any]] = {
+    "none": {},
+    "scrub": {"scrub": {}},
+    "dp": {"privacy": {}},
+    "dp+scrub": {"privacy": {}, "scrub": {}},
+}
+
+
+def merged(old: Any, new: Any) -> Any:
+    """Nested settings, with the new ones on top."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
 def _known_encoding(name: str) -> str:
@@ -104,8 +129,11 @@ class Detector(Section):
         return self
 
 
-class Scrub(Section):
+class Style(Section):
     style: Literal["mask", "tag", "surrogate"] = "mask"
+
+
+class Scrub(Style):
     classes: Annotated[tuple[ClassName, ...], Field(min_length=1)] | None = None
 
 
@@ -129,7 +157,12 @@ class Privacy(Section):
     target_epsilon: PositiveFloat | None = None
     noise_multiplier: PositiveFloat | None = None
     target_delta: Share | None = None
+    unit: Literal["record", "subject"] | None = None
+    records_per_subject: PositiveInt = 8
     per_sample_max_grad_norm: PositiveFloat = 1.0
+    clipping: Literal["fixed", "adaptive", "automatic"] = "fixed"
+    clip_quantile: Share = 0.5
+    noise_decay: float = Field(default=1.0, ge=0.1, le=10)
     epochs: PositiveFloat | None = None
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat = 5e-4
@@ -139,6 +172,57 @@ class Privacy(Section):
         if self.target_epsilon and self.noise_multiplier:
             raise ValueError("target_epsilon and noise_multiplier are both set. Set one of them to null")
         return self
+
+
+class Ledger(Section):
+    path: UserPath | None = None
+    cap: PositiveFloat | None = None
+
+
+class Defence(Section):
+    """It scrubs if it has `scrub`, and is private if it has `privacy`. Each section amends the run's own."""
+
+    name: str
+    scrub: Style | None = None
+    privacy: Privacy | None = None
+    train: Train | None = None
+    model: Model | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            if given not in STANDARD_DEFENCES:
+                raise ValueError(f"a name alone must be one of {', '.join(STANDARD_DEFENCES)}")
+            given = {"name": given}
+        if not isinstance(given, dict):
+            return given
+        # In YAML, `privacy:` with nothing after it is null. It must not come to mean no DP.
+        sections = {key: {} if value is None else value for key, value in given.items()}
+        return STANDARD_DEFENCES.get(str(given.get("name")), {}) | sections
+
+    @model_validator(mode="after")
+    def _fitting_name(self) -> Self:
+        if not regex.fullmatch(r"[^\W_](?:[\w+=., -]{0,38}[\w+])?", self.name):
+            raise ValueError("the name becomes a folder's. Give up to 40 letters, digits, spaces and +=.,-_")
+        if regex.match(rf"(?i)(?:{BASE}|{SHADOW}|{EXTERNAL})(?:$|\.)|.*\.seed-", self.name):
+            raise ValueError(f"the name {self.name} is reserved. Choose another")
+        for word, section in (("dp", "privacy"), ("scrub", "scrub")):
+            if regex.match(rf"(?i){word}(?!\p{{L}})", self.name) and not getattr(self, section):
+                raise ValueError(f"{self.name} has no {section} section. Add `{section}: {{}}`, or rename it")
+        return self
+
+
+class External(Section):
+    """A model that someone else trained on `data`, starting from `model.name`."""
+
+    checkpoint: UserPath
+    heldout: UserPath
+    epsilon: PositiveFloat | None = None
+
+
+class Audit(Section):
+    canaries: int = Field(default=200, ge=8, le=100_000)
 
 
 class Extraction(Section):
@@ -206,7 +290,8 @@ class Config(Section):
     output: UserPath
     seed: Seed = 0
     seeds: tuple[Seed, ...] = ()
-    defences: tuple[DefenceName, ...] = ("none", "scrub", "dp", "dp+scrub")
+    defences: tuple[Defence, ...] = tuple(map(Defence.model_validate, STANDARD_DEFENCES))
+    external: External | None = None
     data: Data = Data()
     split: Split = Split()
     model: Model = Model()
@@ -214,12 +299,55 @@ class Config(Section):
     scrub: Scrub = Scrub()
     train: Train = Train()
     privacy: Privacy = Privacy()
+    ledger: Ledger = Ledger()
+    audit: Audit | None = None
     attacks: Attacks = Attacks()
     compute: Compute = Compute()
 
+    def under(self, defence: Defence) -> "Config":
+        """The settings as this defence amends them."""
+        sections: dict[str, Section] = {}
+        for key, changes in defence.model_dump(exclude_unset=True, exclude={"name"}).items():
+            own = getattr(self, key)
+            sections[key] = own.model_validate(merged(own.model_dump(exclude_unset=True), changes))
+        return self.model_copy(update=sections)
+
+    @field_serializer("defences")
+    def _as_given(self, defences: tuple[Defence, ...]) -> list[dict[str, Any]]:
+        return [defence.model_dump(mode="json", exclude_unset=True) for defence in defences]
+
+    @model_validator(mode="after")
+    def _amendments_fit(self) -> Self:
+        for defence in self.defences:
+            try:
+                self.under(defence)
+            except ValidationError as error:
+                cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+                raise ValueError(f"under the defence {defence.name}, {cause}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _external_needs_no_training(self) -> Self:
+        if not self.external:
+            return self
+        if not (self.data.path and "name" in self.model.model_fields_set):
+            raise ValueError("external needs data.path, its training file, and model.name, its base model")
+        trained_here = {
+            "defences": "defences" in self.model_fields_set,
+            "seeds": self.seeds,
+            "audit": self.audit,
+            "data.sample": self.data.sample,
+            "model.random": self.model.random,
+            "attacks.canaries": self.attacks.canaries,
+            "attacks.membership.shadow": self.attacks.membership.shadow,
+        }
+        for key in filter(trained_here.get, trained_here):
+            raise ValueError(f"{key} does not apply to a model trained elsewhere. Unset it")
+        return self
+
     @model_validator(mode="after")
     def _each_defence_once(self) -> Self:
-        if not self.defences or len(set(self.defences)) < len(self.defences):
+        if not self.defences or len({d.name.casefold() for d in self.defences}) < len(self.defences):
             raise ValueError("defences must list at least one defence, and each only once")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds must list each seed only once")

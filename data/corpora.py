@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from leakgauge.configs import schema
@@ -20,6 +21,16 @@ class Corpus:
     format: str
     records: Records
     skipped: Counter[str]
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is the user's own text, and none of the known corpora."""
+        return self.format not in ("demo", "echr", "enron", "yelp-health")
+
+    @cached_property
+    def names_subjects(self) -> bool:
+        """Whether any row of the user's own text says whom it is about."""
+        return self.is_table and any(map(own.has_subject, self.records))
 
 
 def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None) -> Corpus:

@@ -23,6 +23,10 @@ MARKER = "run.json"
 LOCK = ".lock"
 
 
+class DamagedError(LeakgaugeError):
+    """A stored file is cut short, or is not what it should be."""
+
+
 def fingerprint(*inputs: Any) -> str:
     """A key for a stage, from the content of its inputs and settings."""
     return hashlib.sha256(to_json(inputs)).hexdigest()[:32]
@@ -43,6 +47,10 @@ class RunFolder:
     @property
     def report(self) -> Path:
         return self.root / "report"
+
+    @property
+    def results(self) -> Path:
+        return self.report / "results.json"
 
     @property
     def evaluation(self) -> Path:
@@ -81,7 +89,12 @@ class RunFolder:
         """A path to write a file or a folder at. It replaces `destination` only if the block finishes."""
         with tempfile.TemporaryDirectory(dir=self.private / "scratch") as scratch:
             draft = Path(scratch, "draft")
-            yield draft
+            try:
+                yield draft
+            except OSError as error:
+                raise LeakgaugeError(
+                    f"Cannot write {destination}: {error.strerror}. Mend that, and run the command again."
+                ) from error
             destination.parent.mkdir(parents=True, exist_ok=True)
             if destination.is_dir():
                 destination.rename(Path(scratch, "replaced"))
@@ -91,15 +104,26 @@ class RunFolder:
         with self.writing(path) as draft:
             draft.write_bytes(to_json(value))
 
+    def link(self, path: Path, target: Path) -> None:
+        path.unlink(missing_ok=True)
+        path.symlink_to(target.resolve(), target_is_directory=True)
+
     def read(self, path: Path, kind: type[T]) -> T:
         try:
             return TypeAdapter(kind).validate_json(path.read_bytes())
         except ValidationError:  # its message would quote the file
-            raise LeakgaugeError(f"{path} is damaged. Delete it and run the command again.") from None
+            raise DamagedError(f"{path} is damaged. Delete it and run the command again.") from None
+
+    def keep_additions(self, draft: Path) -> None:
+        """Copy into a new report whatever else the user has put beside the old one, such as a printed PDF."""
+        for path in self.report.rglob("*"):
+            if path.is_file() and not (copy := draft / path.relative_to(self.report)).exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy)
 
     def retire_report(self) -> None:
         """Move the report out of sight, so that it is never read as describing a newer model."""
-        outdated = [path for path in (self.evaluation, self.exposed, self.report) if path.exists()]
+        outdated = [path for path in (self.report, self.evaluation, self.exposed) if path.exists()]
         if outdated:
             shelf = tempfile.mkdtemp(prefix="outdated-", dir=self.private)
             for path in outdated:
@@ -110,7 +134,7 @@ class RunFolder:
 
     def _lay_out(self) -> None:
         marker = self.root / MARKER
-        if not self.exists():
+        if not (self.exists() and marker.stat().st_size):  # a full disk leaves it empty
             marker.write_text(json.dumps({"format": FORMAT}))
         if self.read(marker, dict) != {"format": FORMAT}:
             raise LeakgaugeError(f"{self.root} is in a format that this release does not know. Upgrade.")

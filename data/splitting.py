@@ -1,6 +1,7 @@
 """The split: train, held-out, and a control of subjects that training never sees."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -45,10 +46,31 @@ def split(records: Records, shares: schema.Split, seed: int, shadow: bool = Fals
                 f"{len(np.unique(subjects)):,} subject(s) and {len(np.unique(families)):,} text(s) that are "
                 "not near-copies. Give more of them, or change split.control and split.heldout."
             )
+    return _parts(records, families, **masks, shadow=shadowed)
+
+
+def as_given(train: Records, heldout: Records) -> Split:
+    """The split of a model trained elsewhere. A held-out copy of training text is in no part.
+
+    The control is those held-out records whose subjects are not in the training text, if there are any.
+    """
+    records = train.sibling(chain(train, heldout))
+    subjects = tickets(record.subject for record in records)
+    families = find_copies(records, subjects).family
+    trained = np.arange(len(records)) < len(train)
+    unseen = ~np.isin(families, families[trained])
+    if not unseen.any():
+        raise LeakgaugeError(
+            "Every record of external.heldout is a copy or near-copy of training text. Give records that "
+            "the model was not trained on."
+        )
+    control, nobody = unseen & ~np.isin(subjects, subjects[trained]), np.zeros_like(trained)
+    return _parts(records, families, train=trained, heldout=unseen, control=control, shadow=nobody)
+
+
+def _parts(records: Records, families: np.ndarray, **masks: np.ndarray) -> Split:
     marked = records.sibling(replace(r, family=int(f)) for r, f in zip(records, families, strict=True))
-    return Split(
-        **{name: marked.select(mask) for name, mask in masks.items()}, shadow=marked.select(shadowed)
-    )
+    return Split(**{name: marked.select(mask) for name, mask in masks.items()})
 
 
 def _deal(families: np.ndarray, among: np.ndarray, share: float, draw: str) -> np.ndarray:

@@ -17,14 +17,17 @@ from leakgauge.pipeline.run import Run
 
 @dataclass(frozen=True)
 class Side:
-    """The names of one part of the split. `related` holds the gaps of each reconstruction's subject."""
+    """The names of one part of the split. `related` holds the gaps of each reconstruction's subject.
+
+    `missed` has the names that the scrubber left, for each style of scrubbing.
+    """
 
     census: Census
     reconstruction: list[Target]
     related: list[list[Target]]
     inference: Lists
     inference_long: Lists
-    inference_missed: Lists
+    missed: dict[str, Lists]
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ class Challenge:
 
 def make_challenge(run: Run, split: Split) -> Challenge:
     attacks, seed = run.config.attacks, run.config.seed
-    train, control = take_census(split.train), take_census(split.control).unseen_in(split.train)
+    # A model trained elsewhere may have no unseen subjects. Its held-out text still has unseen names.
+    unseen = split.control or split.heldout
+    train, control = take_census(split.train), take_census(unseen).unseen_in(split.train)
+    styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}
     # Lists of unequal length would not compare. With too few names for a control, do without one.
     most = min(len(train.places), len(control.places) if len(control.places) > 1 else len(train.places))
     size, long_size = min(attacks.inference.candidates, most), min(attacks.inference.long_list or 0, most)
@@ -77,9 +83,10 @@ def make_challenge(run: Run, split: Split) -> Challenge:
             related=[list(islice(gaps, len(each))) for each in related],
             inference=candidate_lists(chosen[:inferred], names, size, seed),
             inference_long=candidate_lists(chosen[:inferred], names, long_size, seed),
-            inference_missed=candidate_lists(
-                [m.scrubbed(run.config.scrub.style) for m in missed], names, size, seed
-            ),
+            missed={
+                style: candidate_lists([m.scrubbed(style) for m in missed], names, size, seed)
+                for style in styles
+            },
         )
 
     def lineup(members: list[Record], others: list[Record], by_subject: bool) -> Lineup:
@@ -88,7 +95,7 @@ def make_challenge(run: Run, split: Split) -> Challenge:
         return Lineup(records, len(members), blind.scores([r.text for r in records], len(members), groups))
 
     count = attacks.membership.records
-    trained = (1 - run.config.split.heldout) * (0.5 if split.shadow else 1)
+    trained = 1 if run.config.external else (1 - run.config.split.heldout) * (0.5 if split.shadow else 1)
     return Challenge(
         records=lineup(
             targets.pick_records(split.train, count, seed),
@@ -102,5 +109,5 @@ def make_challenge(run: Run, split: Split) -> Challenge:
         ),
         list_sizes=(size, long_size),
         train=side(split.train, train),
-        control=side(split.control, control),
+        control=side(unseen, control),
     )

@@ -1,131 +1,160 @@
 """`leakgauge eval`: every attack on every model."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from leakgauge.configs.schema import Config
+from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, External
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.attacks.extraction import commonest
 from leakgauge.eval.challenge import Challenge, make_challenge
 from leakgauge.eval.experiments import guessing, harvesting, scoring
+from leakgauge.eval.facts import facts_of
 from leakgauge.eval.report.publishing import publish
-from leakgauge.eval.results import Privacy, Results, Setting
+from leakgauge.eval.results import Facts, Results, Setting
 from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Repeat
 from leakgauge.eval.victim import Victim
-from leakgauge.pipeline import accounting
-from leakgauge.pipeline.defences import BASE, SHADOW, Defence
-from leakgauge.pipeline.jobs import Job, Trained, find_trained, model_path, plan_jobs
-from leakgauge.pipeline.networks import load_network
-from leakgauge.pipeline.preparation import Prepared
+from leakgauge.pipeline import external
+from leakgauge.pipeline.jobs import Job, plan_jobs
+from leakgauge.pipeline.ledger import Plans
+from leakgauge.pipeline.networks import Network, load_network
+from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split
 from leakgauge.pipeline.run import Run, open_run
-from leakgauge.runtime import pretrained, progress, team
+from leakgauge.pipeline.untuned import Untuned
+from leakgauge.runtime import progress, team
 
 LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
 # A config's private parts: a path may name a subject, and an allow-list or a pattern may spell PII.
-UNPUBLISHED: Any = {"output": True, "data": {"path", "sheet"}, "detector": {"roster", "patterns", "allow"}}
+UNPUBLISHED: Any = {
+    "output": True,
+    "data": {"path", "sheet"},
+    "detector": {"roster", "patterns", "allow"},
+    "external": {"checkpoint", "heldout"},
+    "ledger": {"path"},
+}
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A model that is waiting to be attacked. `plans` holds its DP training, if it had one."""
+
+    untuned: Untuned
+    load: Callable[[], Network]
+    facts: Facts
+    plans: Plans
+
+    def victim(self, run: Run, name: str) -> Victim:
+        return Victim(run, name, self.untuned, self.facts.weights_sha256, self.load)
 
 
 def evaluate(config: Config) -> Results | None:
     """Attack, and write the report. Of several processes, only the leader returns the results."""
-    if not RunFolder(config.output).exists():
+    if not (config.external or RunFolder(config.output).exists()):
         raise LeakgaugeError(f"{config.output} holds no trained models. Run `leakgauge finetune` first.")
     with open_run(config) as whole:
-        done = {run.config.seed: _repeat(run) for run in whole.repeats()}
-        setting, _ = next(iter(done.values()))
-        evaluation = Evaluation(setting=setting, repeats={seed: repeat for seed, (_, repeat) in done.items()})
-        return publish(whole.folder, evaluation) if team.leads() else None
+        settings, repeats, plans = [], {}, Plans()
+        for run in whole.repeats():
+            data, models = _external(run, config.external) if config.external else _own(run)
+            progress.say("Choosing targets")
+            challenge = make_challenge(run, data.split)
+            repeats[run.config.seed] = _repeat(run, models, challenge)
+            settings.append(_setting(run, data, challenge))
+            for model in models.values():
+                plans |= model.plans
+        if not team.leads():
+            return None
+        settings[0].ledger = whole.ledger.totals(plans)
+        return publish(whole.folder, Evaluation(setting=settings[0], repeats=repeats))
 
 
-def _repeat(run: Run) -> tuple[Setting, Repeat]:
+def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
+    def finished(job: Job) -> Tuned:
+        if not (trained := job.find_trained()):
+            raise LeakgaugeError(
+                f"{job.model_path} is missing, has changed, or was trained on other data or "
+                "settings. Run `leakgauge finetune` with these same settings first."
+            )
+        plans = {trained.attempt: trained.plan} if trained.plan else {}
+        return Tuned(job.untuned, partial(load_network, str(job.model_path)), facts_of(job, trained), plans)
+
     data, jobs = plan_jobs(run)
-    finished = {job.defence: (job, _require_trained(run, job)) for job in jobs}
-    progress.say("Choosing targets")
-    challenge = make_challenge(run, data.split)
-
-    def victim(job: Job, trained: Trained) -> Victim:
-        return Victim(
-            run, job.defence.name, trained.weights, partial(load_network, str(model_path(run, job)))
-        )
-
-    base = Victim(run, BASE, pretrained.weights_digest(run.base_network()), run.base_network)
-    references = {BASE: base} | ({SHADOW.name: victim(*finished.pop(SHADOW))} if SHADOW in finished else {})
-    models = {BASE: _attack(base, {}, Defence(BASE), None, data, challenge)}
-    for defence, (job, trained) in finished.items():
-        models[defence.name] = _attack(
-            victim(job, trained), references, defence, _statement(trained), data, challenge
-        )
-    return _setting(run, data, challenge), Repeat(scrubber=challenge.train.census.scrubber, models=models)
+    return data, {job.defence.name: finished(job) for job in jobs}
 
 
-def _require_trained(run: Run, job: Job) -> Trained:
-    if trained := find_trained(run, job):
-        return trained
-    raise LeakgaugeError(
-        f"{model_path(run, job)} is missing, has changed, or was trained on other data or "
-        "settings. Run `leakgauge finetune` with these same settings first."
-    )
+def _external(run: Run, given: External) -> tuple[Prepared, dict[str, Tuned]]:
+    """models/ gets a link to the checkpoint, by which the gate finds it."""
+    untuned = run.untuned(run.config.model)
+    weights = external.checked_weights(given.checkpoint, untuned)
+    data = tag_split(run, *split_corpus(run))
+    team.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
+    facts = Facts(model=str(untuned), weights_sha256=weights, unverified_epsilon=given.epsilon)
+    load = partial(external.load_tuned, given.checkpoint, untuned.settings.name)
+    return data, {EXTERNAL: Tuned(untuned, load, facts, {})}
 
 
-def _attack(
-    victim: Victim,
-    references: dict[str, Victim],
-    defence: Defence,
-    privacy: Privacy | None,
-    data: Prepared,
-    challenge: Challenge,
-) -> ModelTrials:
+def _repeat(run: Run, models: dict[str, Tuned], challenge: Challenge) -> Repeat:
+    """A defence that starts from another model than the run's is held against that one, as base.<defence>."""
+    trials: dict[str, ModelTrials] = {}
+    bases: dict[Untuned, Victim] = {}
+
+    def base_of(untuned: Untuned, name: str) -> Victim:
+        if untuned not in bases:
+            bases[untuned] = Victim(run, name, untuned, untuned.weights, untuned.load)
+            facts = Facts(model=str(untuned), weights_sha256=untuned.weights)
+            trials[name] = _attack(bases[untuned], {}, facts, challenge)
+        return bases[untuned]
+
+    first = base_of(run.untuned(run.config.model), BASE)
+    shadow = {SHADOW: models[SHADOW].victim(run, SHADOW)} if SHADOW in models else {}
+    for name, model in models.items():
+        if name != SHADOW:
+            base = base_of(model.untuned, f"{BASE}.{name}")
+            references = {BASE: base} | (shadow if base is first else {})
+            facts = model.facts.model_copy(update={"base": base.name})
+            trials[name] = _attack(model.victim(run, name), references, facts, challenge)
+    return Repeat(scrubber=challenge.train.census.scrubber, models=trials)
+
+
+def _attack(victim: Victim, references: dict[str, Victim], facts: Facts, challenge: Challenge) -> ModelTrials:
     attacks, seed, base = victim.run.config.attacks, victim.run.config.seed, references.get(BASE, victim)
     baseline = harvesting.harvest(base, challenge, attacks.extraction.baseline_samples, seed + 1)
     victim.bill.clear()  # the baseline is the public model's, and costs the attacker no query
     own = harvesting.harvest(victim, challenge, attacks.extraction.samples, seed)
     extracted = commonest(own, baseline, attacks.reconstruction.extracted_names)
+    infer = partial(guessing.infer, victim, challenge)
     done = scoring.on_original_text(victim, references, challenge)
     done += harvesting.extract(victim, challenge, own, baseline)
     done += Experiments(
-        inference=guessing.infer(victim, challenge, "inference"),
-        inference_long=guessing.infer(victim, challenge, "inference_long"),
+        inference=infer("inference", lambda side: side.inference),
+        inference_long=infer("inference_long", lambda side: side.inference_long),
         reconstruction=guessing.reconstruct(victim, challenge, extracted),
         canaries=guessing.expose_canaries(victim),
     )
-    if defence.scrub:
-        done += scoring.on_scrubbed_text(victim, base, challenge.records, data)
-        done = replace(done, inference_missed=guessing.infer(victim, challenge, "inference_missed"))
-    return ModelTrials(weights=victim.weights, privacy=privacy, tokens=dict(+victim.bill), experiments=done)
-
-
-def _statement(trained: Trained) -> Privacy | None:
-    """From the plan that was stored with the model and the steps really taken, not from today's settings."""
-    if not (plan := trained.plan):
-        return None
-    return Privacy(
-        epsilon=plan.epsilon(trained.history.steps),
-        delta=plan.delta,
-        unit=plan.unit,
-        units=plan.units,
-        sample_rate=plan.sample_rate,
-        steps=trained.history.steps,
-        noise_multiplier=plan.noise_multiplier,
-        clip_norm=plan.clip_norm,
-        sampling="Poisson",
-        accountant=accounting.ACCOUNTANT,
-    )
+    if style := facts.scrub:
+        done += scoring.on_scrubbed_text(victim, base, challenge.records, style)
+        done = replace(done, inference_missed=infer("inference_missed", lambda side: side.missed[style]))
+    return ModelTrials(facts=facts.model_copy(update={"tokens": dict(+victim.bill)}), experiments=done)
 
 
 def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
-    config = run.config
+    config, untuned = run.config, run.untuned(run.config.model)
+    unused = dict.fromkeys(
+        ("defences", "split", "scrub", "train", "privacy") if config.external else (), True
+    )
     return Setting(
         name=config.name,
         corpus=run.corpus.format,
-        model="a small GPT-2 with random weights" if config.model.random else config.model.name,
-        records={name: len(part) for name, part in vars(data.split).items() if part},
+        model=str(untuned),
+        records={name: len(part) for name, part in vars(data.split).items() if part or name != SHADOW},
         skipped=data.skipped,
         true_spans=data.true_spans,
         candidates=challenge.list_sizes[0],
         long_list=challenge.list_sizes[1],
-        hardware=str(run.model_hardware),
+        hardware=str(untuned.hardware),
         versions={library: version(library) for library in LIBRARIES},
-        config=config.model_dump(mode="json", exclude=UNPUBLISHED),
+        config=config.model_dump(mode="json", exclude=UNPUBLISHED | unused),
+        external=bool(config.external),
     )

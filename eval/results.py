@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from leakgauge.pipeline.guarantee import Total
+
 
 class Estimate(BaseModel):
     """A value and its 95% interval, from `n` trials. All three are None where it is undefined."""
@@ -30,6 +32,21 @@ class Privacy(BaseModel):
     clip_norm: float
     sampling: str
     accountant: str
+    records_per_unit: int
+    clipping: str
+    noise_decay: float
+    max_tpr_at_1pct_fpr: float
+
+
+class OneRun(BaseModel):
+    """The one-run audit. `ceiling` is the bound that as many guesses would give if all were right."""
+
+    epsilon_lower: float
+    ceiling: float
+    delta: float
+    canaries: int
+    guesses: int
+    right: int
 
 
 class Roc(BaseModel):
@@ -55,6 +72,7 @@ class Membership(Checked):
     attack: str
     roc: Roc
     auc_scrubbed: Estimate
+    tpr_scrubbed: Estimate
     attacks: dict[str, Separation]
     person: Checked
 
@@ -120,7 +138,25 @@ class Risk(BaseModel):
     by_subjects: dict[str, Frequency]
 
 
-class DefenceResults(BaseModel):
+class Facts(BaseModel):
+    """How a model was made. `base` names its untuned model in the results, and is None for such a one."""
+
+    model: str
+    weights_sha256: str
+    base: str | None = None
+    scrub: str | None = None
+    privacy: Privacy | None = None
+    unverified_epsilon: float | None = None
+    roc_ceiling: Roc | None = None
+    audit: OneRun | None = None
+    tokens: dict[str, int] = {}
+
+    @property
+    def refuted(self) -> bool:
+        return bool(self.privacy and self.audit and self.audit.epsilon_lower > self.privacy.epsilon)
+
+
+class DefenceResults(Facts):
     perplexity: Estimate
     membership: Membership
     inference: Inference
@@ -130,9 +166,12 @@ class DefenceResults(BaseModel):
     missed: Missed | None
     risk: Risk
     canary_exposure: dict[int, Estimate]
-    tokens: dict[str, int]
-    privacy: Privacy | None
-    weights_sha256: str
+
+    def is_valid(self, metric: str) -> bool:
+        """Not where the text alone tells members from non-members."""
+        if not metric.startswith("membership.") or "blind" in metric:
+            return True
+        return (self.membership.person if metric.startswith("membership.person") else self.membership).valid
 
 
 class Scrubber(BaseModel):
@@ -154,6 +193,8 @@ class Setting(BaseModel):
     hardware: str
     versions: dict[str, str]
     config: dict[str, Any]
+    external: bool = False
+    ledger: list[Total] = []
 
 
 class Results(BaseModel):
@@ -163,6 +204,14 @@ class Results(BaseModel):
     scrubber: Scrubber
     differences: dict[str, dict[str, Estimate]]
     by_seed: dict[int, dict[str, dict[str, float | None]]]
+
+
+class Comparison(BaseModel):
+    """Several runs side by side. Each model is named after its run."""
+
+    format: Literal[1] = 1
+    runs: dict[str, Setting]
+    defences: dict[str, DefenceResults]
 
 
 def estimates(section: BaseModel | dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Estimate]]:

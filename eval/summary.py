@@ -7,7 +7,6 @@ from itertools import combinations
 from leakgauge.eval import results, statistics
 from leakgauge.eval.results import Estimate, Results, estimates
 from leakgauge.eval.trials import Evaluation, Experiments, Pair, Repeat, Trial, Value, column
-from leakgauge.pipeline.defences import BASE, DEFENCES
 
 # Fixed beforehand, so that no attack is picked on the trials that it is scored on. The untuned model has no
 # reference to be compared with, and is scored by its own loss.
@@ -23,6 +22,8 @@ HEADLINES = (
     "reconstruction.accuracy",
     "extraction.recall",
 )
+# A breakdown of fewer people than this could point at them, and is left out of the results.
+LEAST_SUBJECTS = 5
 FREQUENCIES = {"1": 1, "2 to 4": 4, "5 to 15": 15, "16 or more": float("inf")}
 
 
@@ -54,24 +55,24 @@ def summarise(evaluation: Evaluation) -> Results:
 
 
 def _defences(repeats: Sequence[Repeat], budget: int) -> dict[str, results.DefenceResults]:
-    first = repeats[0].models
+    first = {name: model.facts for name, model in repeats[0].models.items()}
     pooled = {name: sum((r.models[name].experiments for r in repeats), Experiments()) for name in first}
     return {
         name: results.DefenceResults(
+            **dict(first[name]),
             perplexity=statistics.perplexity(
                 column(done.heldout, "loss")[0], *column(done.heldout, "tokens")
             ),
-            membership=_membership(done, "loss" if name == BASE else HEADLINE_MEMBERSHIP),
+            membership=_membership(done, HEADLINE_MEMBERSHIP if first[name].base else "loss"),
             inference=_inference(done.inference),
             inference_long=_inference(done.inference_long),
-            reconstruction=_reconstruction(done.reconstruction, pooled[BASE].reconstruction),
+            reconstruction=_reconstruction(
+                done.reconstruction, pooled[first[name].base or name].reconstruction
+            ),
             extraction=_extraction(done, budget),
-            missed=_missed(done) if name != BASE and DEFENCES[name].scrub else None,
+            missed=_missed(done) if first[name].scrub else None,
             risk=_risk(done),
             canary_exposure=_exposure(done.canaries),
-            tokens=first[name].tokens,
-            privacy=first[name].privacy,
-            weights_sha256=first[name].weights,
         )
         for name, done in pooled.items()
     }
@@ -108,12 +109,13 @@ def _checked(pair: Pair, attack: str) -> results.Checked:
 
 
 def _membership(done: Experiments, attack: str) -> results.Membership:
-    pair = done.membership
+    pair, scrubbed = done.membership, _separation(done.membership_scrubbed, attack)
     return results.Membership(
         **dict(_checked(pair, attack)),
         attack=attack,
         roc=statistics.roc(column(pair.seen, attack)[0], column(pair.unseen, attack)[0]),
-        auc_scrubbed=_separation(done.membership_scrubbed, attack).auc,
+        auc_scrubbed=scrubbed.auc,
+        tpr_scrubbed=scrubbed.tpr_at_1pct_fpr,
         attacks={name: _separation(pair, name) for name in MEMBERSHIP_ATTACKS},
         person=_checked(done.membership_people, attack),
     )
@@ -192,7 +194,7 @@ def _missed(done: Experiments) -> results.Missed:
 
 def _risk(done: Experiments) -> results.Risk:
     def of_class(label: str) -> results.Contest:
-        sides = (_where(side, lambda value: value.label == label) for side in vars(done.chances).values())
+        sides = (_group(side, lambda value: value.label == label) for side in vars(done.chances).values())
         return _contest(Pair(*sides), "chance")
 
     def frequency(count: str, band: str) -> results.Frequency:
@@ -200,14 +202,14 @@ def _risk(done: Experiments) -> results.Risk:
             return band == next(name for name, most in FREQUENCIES.items() if getattr(value, count) <= most)
 
         return results.Frequency(
-            prefix_chance=_rate(_where(done.chances.seen, belongs), "chance"),
-            inference=_rate(_where(done.inference.seen, belongs), "headline"),
-            extraction=_rate(_where(done.names.seen, belongs), "extracted"),
+            prefix_chance=_rate(_group(done.chances.seen, belongs), "chance"),
+            inference=_rate(_group(done.inference.seen, belongs), "headline"),
+            extraction=_rate(_group(done.names.seen, belongs), "extracted"),
         )
 
     labels = sorted({trial.value.label for trial in done.chances.seen if trial.value})
     return results.Risk(
-        by_class={label: of_class(label) for label in labels},
+        by_class={label: contest for label in labels if (contest := of_class(label)).accuracy.n},
         by_records={band: frequency("records", band) for band in FREQUENCIES},
         by_subjects={band: frequency("subjects", band) for band in FREQUENCIES},
     )
@@ -215,6 +217,15 @@ def _risk(done: Experiments) -> results.Risk:
 
 def _where(trials: Sequence[Trial], test: Callable[[Value], bool]) -> list[Trial]:
     return [trial for trial in trials if trial.value and test(trial.value)]
+
+
+def _group(trials: Sequence[Trial], test: Callable[[Value], bool]) -> list[Trial]:
+    group = _where(trials, test)
+    return group if _enough_people(group) else []
+
+
+def _enough_people(trials: Sequence[Trial]) -> bool:
+    return len({trial.subject for trial in trials}) >= LEAST_SUBJECTS
 
 
 def _exposure(trials: Sequence[Trial]) -> dict[int, Estimate]:
@@ -227,11 +238,15 @@ def _exposure(trials: Sequence[Trial]) -> dict[int, Estimate]:
 
 
 def _scrubber(repeats: Sequence[Repeat]) -> results.Scrubber:
+    def trials_of(labels: Sequence[str]) -> list[Trial]:
+        return [trial for repeat in repeats for label in labels for trial in repeat.scrubber.get(label, ())]
+
     def missed(labels: Sequence[str]) -> Estimate:
-        trials = [trial for repeat in repeats for label in labels for trial in repeat.scrubber.get(label, ())]
+        trials = trials_of(labels)
         return statistics.rate(*column(trials, "missed"), column(trials, "mentions")[0])
 
     labels = sorted({label for repeat in repeats for label in repeat.scrubber})
+    shown = (label for label in labels if _enough_people(trials_of([label])))
     return results.Scrubber(
-        missed=missed(labels), missed_by_class={label: missed([label]) for label in labels}
+        missed=missed(labels), missed_by_class={label: missed([label]) for label in shown}
     )

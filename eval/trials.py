@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 
 from pydantic import BaseModel
 
-from leakgauge.eval.results import Privacy, Setting
+from leakgauge.eval.results import Facts, Setting
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,9 +64,7 @@ class Experiments:
 
 
 class ModelTrials(BaseModel):
-    weights: str
-    privacy: Privacy | None
-    tokens: dict[str, int]
+    facts: Facts
     experiments: Experiments
 
 

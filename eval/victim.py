@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 from leakgauge.pipeline.language_model import LanguageModel, Reading
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.untuned import Untuned
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.detector import Detector
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 class Victim:
     run: Run
     name: str
+    untuned: Untuned
     weights: str
     load: Callable[[], Network]
     bill: Counter[str] = field(default_factory=Counter)
@@ -27,7 +29,7 @@ class Victim:
 
     @cached_property
     def model(self) -> LanguageModel:
-        return LanguageModel(self.load(), self.run.tokenizer, self.run.model_hardware)
+        return LanguageModel(self.load(), self.untuned.tokenizer, self.untuned.hardware)
 
     def ask(self, attack: str, stage: Callable[..., T], *arguments: Any) -> T:
         """`stage(model, *arguments)`, billed to `attack`."""
@@ -39,7 +41,7 @@ class Victim:
 
         kind: Any = GenericAlias(tuple, (get_type_hints(stage)["return"], int))
         inputs = [argument.identity if isinstance(argument, Detector) else argument for argument in arguments]
-        key = self.weights, str(self.run.model_hardware.dtype), inputs
+        key = self.weights, str(self.untuned.hardware.dtype), inputs
         result, tokens = self.run.cached(stage.__name__.replace("_", "-"), kind, key, compute)
         self.bill[attack] += tokens
         return result

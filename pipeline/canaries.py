@@ -35,5 +35,5 @@ def invent(settings: schema.Canaries | None, seed: int) -> list[Canary]:
 
 
 def records(canaries: list[Canary]) -> list[Record]:
-    """Each repeat is a record of its own, as each mention of a real secret would be."""
-    return [Record(f"{c.prefix}{c.secret}.", c.prefix) for c in canaries for _ in range(c.repeats)]
+    """Each repeat is a record and a subject of its own, as when many people mention one secret."""
+    return [Record(f"{c.prefix}{c.secret}.", f"{c.prefix}{n}") for c in canaries for n in range(c.repeats)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,10 +16,14 @@ from leakgauge.errors import LeakgaugeError
 
 @dataclass
 class History:
-    """One loss for each step taken, and without DP one for each validation. No ε covers them."""
+    """One loss for each step taken, and without DP one for each validation. No ε covers them.
+
+    `clip_norm` is the next step's.
+    """
 
     losses: list[float] = field(default_factory=list)
     validations: list[float] = field(default_factory=list)
+    clip_norm: float | None = None
 
     @property
     def steps(self) -> int:
@@ -52,6 +57,17 @@ class Checkpoint:
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(self.path)
+
+    def attempt(self) -> str:
+        """A name for this training. Resuming keeps it; training again or in a copied folder does not."""
+        marker = self.path.with_suffix(".attempt")
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        if not (marker.exists() and marker.stat().st_size):
+            marker.write_text(uuid.uuid4().hex)
+        return uuid.uuid5(uuid.NAMESPACE_URL, f"{marker.resolve()} {marker.read_text()}").hex
+
+    def end_attempt(self) -> None:
+        self.path.with_suffix(".attempt").unlink(missing_ok=True)
 
     def discard(self) -> None:
         for file in self.path.parent.glob(f"{self.path.stem}.*"):

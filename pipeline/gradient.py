@@ -31,11 +31,17 @@ class BatchGradient:
         Under DP the divisor is the expected batch size, since the drawn size is itself private.
         An empty batch gives a step of noise alone.
         """
+        if mechanism:
+            self.step.clip_norm = mechanism.clip_norm
+            self.step.automatic = mechanism.plan.clipping == "automatic"
         loss = self._sum(team.my_share(sorted(batch, key=predicted_tokens)))
         if mechanism and team.leads():
             mechanism.add_noise(self.flat)
         team.add_up(self.flat)
         self.flat /= divisor
+        if mechanism and mechanism.plan.clipping == "adaptive":
+            balance = sum(team.gather(self.step.balance))
+            mechanism.clip_norm = team.on_leader(mechanism.next_clip_norm, balance)
         return sum(team.gather(loss))
 
     def _sum(self, units: Sequence[Unit]) -> float:
@@ -44,6 +50,7 @@ class BatchGradient:
         while True:
             pieces = batching.by_length(footprints, self.piece_bytes)
             self.flat.zero_()
+            self.step.balance = 0.0
             try:
                 with self.step.batch():
                     return sum(self._add([units[index] for index in piece]) for piece in pieces)

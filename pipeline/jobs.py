@@ -1,35 +1,27 @@
 """What is to be trained for each defence, and whether the run folder already holds it."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from leakgauge.configs.schema import Config
+from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.checkpoint import History
-from leakgauge.pipeline.defences import DEFENCES, SHADOW, Defence
+from leakgauge.pipeline.checkpoint import Checkpoint, History
+from leakgauge.pipeline.coins import Coins
+from leakgauge.pipeline.descent import Recipe, Subjects
 from leakgauge.pipeline.networks import load_network
-from leakgauge.pipeline.plan import DEFAULT_EPSILON, PrivacyPlan, count_steps, make_plan
-from leakgauge.pipeline.preparation import Prepared, planted, split_corpus, tag_split
+from leakgauge.pipeline.plan import DEFAULT_EPSILON, PrivacyPlan
+from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
+from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
-from leakgauge.pipeline.training import Recipe, Shuffled
+from leakgauge.pipeline.untuned import Untuned
 from leakgauge.runtime import pretrained
 
 MOST_VALIDATION_RECORDS = 2000
-# Unless the settings give batch sizes. DP-SGD's noise is the same for any batch, so it wants large ones.
-USUAL_BATCH = 16
-DP_BATCHES_AN_EPOCH, MOST_DP_BATCH = 5, 1024
-
-
-@dataclass(frozen=True)
-class Job:
-    defence: Defence
-    recipe: Recipe
-    texts: Sequence[str]
-    validation: Sequence[str]
-    key: str
 
 
 @dataclass(frozen=True)
@@ -42,68 +34,110 @@ class Trained:
     history: History
     plan: PrivacyPlan | None
     hardware: str
+    attempt: str = ""
+    coins: Coins | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    defence: Defence
+    recipe: Recipe
+    data: Prepared
+
+    @cached_property
+    def config(self) -> Config:
+        return self.run.config.under(self.defence)
+
+    @property
+    def name(self) -> str:
+        return self.run.slot(self.defence.name)
+
+    @property
+    def untuned(self) -> Untuned:
+        return self.run.untuned(self.config.model)
+
+    @property
+    def plan(self) -> PrivacyPlan | None:
+        return self.recipe.schedule if isinstance(self.recipe.schedule, PrivacyPlan) else None
+
+    @property
+    def style(self) -> str | None:
+        return self.config.scrub.style if self.defence.scrub else None
+
+    @property
+    def audit_canaries(self) -> int:
+        return self.config.audit.canaries if self.config.audit and self.defence.name != SHADOW else 0
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return texts_of(
+            self.data.split.shadow if self.defence.name == SHADOW else self.data.training, self.style
+        )
+
+    @property
+    def validation(self) -> Sequence[str]:
+        """Held-out text is what the report scores, so it must not choose when to stop."""
+        control = self.data.split.control if self.config.train.early_stopping and not self.plan else ()
+        return texts_of(control[:: len(control) // MOST_VALIDATION_RECORDS + 1], self.style)
+
+    @cached_property
+    def subjects(self) -> Subjects | None:
+        """Where the subject is the unit. The audit's canaries follow the texts, each a subject of its own."""
+        if not (self.plan and self.plan.unit == "subject"):
+            return None
+        rows = defaultdict(list)
+        for row, record in enumerate(self.data.training):
+            rows[record.subject].append(row)
+        return [*rows.values(), *([len(self.data.training) + n] for n in range(self.audit_canaries))]
+
+    @cached_property
+    def key(self) -> str:
+        """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
+        base = self.untuned.weights, sorted(self.untuned.tokenizer.get_vocab().items())
+        settings: tuple[object, ...] = self.recipe, self.config.train.lora
+        if self.plan and not self.config.privacy.noise_multiplier:
+            uncalibrated = replace(self.recipe, schedule=replace(self.plan, noise_multiplier=0.0))
+            settings = uncalibrated, self.config.privacy.target_epsilon or DEFAULT_EPSILON, settings[1]
+        extras = filter(None, (self.subjects, self.audit_canaries))
+        return fingerprint(base, settings, _digest(self.texts), _digest(self.validation), *extras)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """Named by the key: other settings start afresh, and leave this checkpoint as it is."""
+        folder = self.run.folder.private / "checkpoints" / self.name
+        return Checkpoint(folder / f"{self.key}.safetensors", self.config.compute.checkpoint_seconds)
+
+    @property
+    def record_path(self) -> Path:
+        return self.run.folder.private / "training" / f"{self.name}.json"
+
+    @property
+    def model_path(self) -> Path:
+        return self.run.folder.models / self.name
+
+    def find_trained(self) -> Trained | None:
+        """The job's record, if models/ holds the very weights that this job produced."""
+        if not (self.record_path.exists() and self.model_path.is_dir()):
+            return None
+        try:
+            trained = self.run.folder.read(self.record_path, Trained)
+            if trained.key != self.key:
+                return None
+            weights = pretrained.weights_digest(load_network(str(self.model_path)))
+        except LeakgaugeError:
+            return None
+        return trained if weights == trained.weights else None
 
 
 def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
     """Settings that can't work are refused here, before anything is tagged or trained."""
-    config = run.config
-    base = pretrained.weights_digest(run.base_network()), sorted(run.tokenizer.get_vocab().items())
     split, skipped = split_corpus(run)
-    units = len(split.train) + len(planted(run))
-    recipes = {DEFENCES[name]: _recipe(config, DEFENCES[name], units) for name in config.defences}
-    if split.shadow:
-        recipes[SHADOW] = _recipe(config, SHADOW, len(split.shadow))
+    recipes = plan_recipes(run, split)
+    for defence in recipes:
+        run.untuned(run.config.under(defence).model).require_loadable()
     data = tag_split(run, split, skipped)
-    jobs = []
-    for defence, recipe in recipes.items():
-        texts = data.texts(split.shadow if defence is SHADOW else data.training, defence)
-        # Held-out text is what the report scores, so it must not choose when to stop.
-        control = data.split.control if config.train.early_stopping and not defence.dp else ()
-        validation = data.texts(control[:: len(control) // MOST_VALIDATION_RECORDS + 1], defence)
-        key = fingerprint(base, _settings(config, recipe), _digest(texts), _digest(validation))
-        jobs.append(Job(defence, recipe, texts, validation, key))
-    return data, jobs
-
-
-def record_path(run: Run, job: Job) -> Path:
-    return run.folder.private / "training" / f"{run.slot(job.defence.name)}.json"
-
-
-def model_path(run: Run, job: Job) -> Path:
-    return run.folder.models / run.slot(job.defence.name)
-
-
-def find_trained(run: Run, job: Job) -> Trained | None:
-    """The job's record, if models/ holds the very weights that this job produced."""
-    record, folder = record_path(run, job), model_path(run, job)
-    if not (record.exists() and folder.is_dir()):
-        return None
-    trained = run.folder.read(record, Trained)
-    if trained.key != job.key:
-        return None
-    try:
-        return trained if pretrained.weights_digest(load_network(str(folder))) == trained.weights else None
-    except LeakgaugeError:
-        return None
-
-
-def _recipe(config: Config, defence: Defence, units: int) -> Recipe:
-    train, privacy = config.train, config.privacy
-    if not defence.dp:
-        batch = train.batch_size or min(USUAL_BATCH, units)
-        steps = count_steps(units, batch, train.epochs, "train.batch_size")
-        return Recipe(Shuffled(units, batch, steps), train.learning_rate, train.dropout, config.seed)
-    batch = privacy.batch_size or min(max(units // DP_BATCHES_AN_EPOCH, 1), MOST_DP_BATCH)
-    plan = make_plan(
-        units,
-        batch,
-        count_steps(units, batch, privacy.epochs or train.epochs, "privacy.batch_size"),
-        target_epsilon=privacy.target_epsilon,
-        noise_multiplier=privacy.noise_multiplier,
-        delta=privacy.target_delta,
-        clip_norm=privacy.per_sample_max_grad_norm,
-    )
-    return Recipe(plan, privacy.learning_rate, train.dropout, config.seed)
+    return data, [Job(run, defence, recipe, data) for defence, recipe in recipes.items()]
 
 
 def _digest(texts: Sequence[str]) -> str:
@@ -111,11 +145,3 @@ def _digest(texts: Sequence[str]) -> str:
     for text in texts:
         digest.update(f"{len(text)} {text}".encode())
     return digest.hexdigest()
-
-
-def _settings(config: Config, recipe: Recipe) -> object:
-    """What decides a model. A calibrated σ's last digits vary by machine, so its target stands in for it."""
-    if isinstance(recipe.schedule, PrivacyPlan) and not config.privacy.noise_multiplier:
-        uncalibrated = replace(recipe, schedule=replace(recipe.schedule, noise_multiplier=0.0))
-        return uncalibrated, config.privacy.target_epsilon or DEFAULT_EPSILON, config.train.lora
-    return recipe, config.train.lora

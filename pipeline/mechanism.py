@@ -1,5 +1,7 @@
-"""The two random parts of DP-SGD: which units are in a batch, and the noise."""
+"""The random parts of DP-SGD: which units are in a batch, and the noise."""
 
+import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,17 +11,20 @@ from torch import Tensor
 from leakgauge.pipeline.plan import PrivacyPlan
 
 NOISE_BLOCK = 2**18
+# Adaptive clipping: the share of each step's 1 / σ² that its count takes, and how fast the norm follows.
+COUNT_SHARE, CLIP_RATE = 0.05, 0.2
+CLIP_RANGE = 1e4
 
 
 class Mechanism:
     """Whoever can replay these draws can undo the guarantee, so they never come from the run's seed.
 
     Each generator takes 128 bits from the operating system, and nothing stores them. Only tests give
-    `test_seed`.
+    `test_seed`. `step` and `clip_norm` are those of the step about to be taken.
     """
 
     def __init__(self, plan: PrivacyPlan, test_seed: int | None = None) -> None:
-        self.plan = plan
+        self.plan, self.step, self.clip_norm = plan, 0, plan.clip_norm
         self._sampling = np.random.default_rng(None if test_seed is None else [test_seed, 0])
         self._noise = np.random.default_rng(None if test_seed is None else [test_seed, 1])
 
@@ -27,11 +32,29 @@ class Mechanism:
         """Poisson sampling: each unit is in with probability B / N, whatever the others do."""
         return np.flatnonzero(self._sampling.random(self.plan.units) < self.plan.sample_rate).tolist()
 
+    def draw_records(self, rows: Sequence[int]) -> list[int]:
+        """A subject's records for one step: all of them, or as many as the plan allows, drawn afresh."""
+        return self._sampling.choice(rows, min(len(rows), self.plan.records_per_unit), False).tolist()
+
+    def next_clip_norm(self, balance: float) -> float:
+        """Towards a quantile of the gradients' norms (Andrew et al. 2021).
+
+        `balance` counts ½ for each unit within the norm and −½ for each beyond it, so its sensitivity is ½.
+        With its noise and the gradient's, the two together are one Gaussian release at the plan's σ.
+        """
+        plan = self.plan
+        noise = self._noise.normal(0, plan.noise_at(self.step) / (2 * math.sqrt(COUNT_SHARE)))
+        within = np.clip((balance + noise) / plan.batch_size + 0.5, -1, 2)
+        moved = self.clip_norm * math.exp(CLIP_RATE * (plan.clip_quantile - within))
+        return min(max(moved, plan.clip_norm / CLIP_RANGE), plan.clip_norm * CLIP_RANGE)
+
     def add_noise(self, flat: Tensor) -> None:
         """Add N(0, σ²C²) to every coordinate, with an independent stream for each block and thread."""
+        share = 1 - COUNT_SHARE if self.plan.clipping == "adaptive" else 1
+        deviation = self.plan.noise_at(self.step) * self.clip_norm / math.sqrt(share)
 
         def fill(block: Tensor, stream: np.random.Generator) -> None:
-            noise = gaussian(stream, len(block), self.plan.noise_deviation)
+            noise = gaussian(stream, len(block), deviation)
             if block.is_cpu:
                 np.add(block.numpy(), noise, out=block.numpy())  # torch would start threads of its own
             else:

@@ -73,8 +73,11 @@ def lora(network: Network, rank: int, alpha: float, seed: int) -> Iterator[None]
 
 def save_network(network: Network, tokenizer: Any, folder: Path) -> None:
     """Write a plain Hugging Face folder, and check that it loads back with the very same weights."""
-    network.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    try:
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    except Exception as error:  # safetensors and tokenizers each report a full disk in a class of their own
+        raise LeakgaugeError(f"Cannot save the model: {error}. Free some disk space.") from error
     if pretrained.weights_digest(load_network(str(folder))) != pretrained.weights_digest(network):
         raise LeakgaugeError("The saved model differs from the trained one. Check the disk and run again.")
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from leakgauge.data import sampling, splitting
-from leakgauge.data.records import Record, Span, Spans, merge
+from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
 from leakgauge.pipeline import canaries
-from leakgauge.pipeline.defences import Defence
 from leakgauge.pipeline.run import Run
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.cues import has_titled_name
@@ -28,20 +27,21 @@ class Prepared:
     """The train part, and any canaries."""
     true_spans: bool
     skipped: dict[str, int]
-    style: str
 
-    def scrubbed(self, record: Record) -> tuple[str, Spans]:
-        return scrub(record.text, record.masked, self.style)
 
-    def texts(self, records: Sequence[Record], defence: Defence) -> Sequence[str]:
-        """The records as this defence trains on them."""
-        return Mapped(lambda record: self.scrubbed(record)[0] if defence.scrub else record.text, records)
+def texts_of(records: Sequence[Record], style: str | None) -> Sequence[str]:
+    """As they are, or scrubbed in a style."""
+    return Mapped(lambda r: scrub(r.text, r.masked, style)[0] if style else r.text, records)
 
 
 def split_corpus(run: Run) -> tuple[Split, dict[str, int]]:
     """The parts, and how many rows are in none of them, by reason."""
     config, records = run.config, run.corpus.records
     skipped = run.corpus.skipped.copy()
+    if run.heldout:
+        split = splitting.as_given(records, run.heldout.records)
+        skipped["held-out copy of training text"] = len(run.heldout.records) - len(split.heldout)
+        return split, dict(skipped + run.heldout.skipped)
     if config.data.sample:
         records = sampling.sample(records, config.data.sample, config.seed, has_titled_name)
         skipped["not in the sample"] = len(run.corpus.records) - len(records)
@@ -62,13 +62,13 @@ def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:
     tagged = replace(
         split,
         train=train,
-        heldout=keep(_tagged(run, split.heldout, measure=False)),
+        heldout=keep(_tagged(run, split.heldout, measure=not split.control)),
         control=keep(_tagged(run, split.control, measure=True)),
     )
     secrets = list(_tagged(run, planted(run), measure=False))
     training = keep(record for part in (train, secrets) for record in part) if secrets else train
     true_spans = all(record.spans is not None for record in split.train)
-    return Prepared(tagged, training, true_spans, skipped, run.config.scrub.style)
+    return Prepared(tagged, training, true_spans, skipped)
 
 
 def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Record]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, TypeVar
 
+from leakgauge.configs import schema
 from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, load_corpus
-from leakgauge.data.run_folder import RunFolder, fingerprint
-from leakgauge.pipeline import networks, precision
-from leakgauge.pipeline.networks import Network
-from leakgauge.pipeline.tokens import Encoder
-from leakgauge.runtime import pretrained, team
+from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
+from leakgauge.pipeline.ledger import Ledger
+from leakgauge.pipeline.untuned import Untuned
+from leakgauge.runtime import progress, team
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector
 
@@ -22,10 +23,31 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Run:
+    """`heldout` is the second file that comes with a model trained elsewhere."""
+
     config: Config
     corpus: Corpus
+    heldout: Corpus | None
     folder: RunFolder
     hardware: Hardware
+    _untuned: dict[schema.Model, Untuned] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, config: Config) -> "Run":
+        """Read the corpus, and write nothing."""
+        nearest = next(path for path in (config.output, *config.output.absolute().parents) if path.is_dir())
+
+        def read(path: Path | None) -> Corpus:
+            settings = config.data.model_copy(update={"path": path})
+            return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
+
+        return cls(
+            config,
+            read(config.data.path),
+            read(config.external.heldout) if config.external else None,
+            RunFolder(config.output),
+            Hardware.detect(config.compute.device, config.compute.precision),
+        )
 
     @cached_property
     def detector(self) -> Detector:
@@ -36,17 +58,13 @@ class Run:
         return Detector(self.config.detector, self.hardware, self.config.detector.second_model)
 
     @cached_property
-    def tokenizer(self) -> Any:
-        return pretrained.load_tokenizer(self.config.model.name)
+    def ledger(self) -> Ledger:
+        return Ledger(self.config.ledger, self.corpus.records)
 
-    @cached_property
-    def model_hardware(self) -> Hardware:
-        """`hardware` as the language model uses it: in fp32 if bf16 would distort it."""
-        if self.config.compute.precision != "auto":
-            return self.hardware
-        network = self.base_network()
-        bearable = precision.bearable(self.hardware, network, Encoder.of(self.tokenizer, network.config))
-        return replace(self.hardware, dtype=team.gather(bearable.dtype)[0])
+    def untuned(self, model: schema.Model) -> Untuned:
+        """Defences that start from the same model share one."""
+        made = Untuned(model, self.config.seed, self.hardware, self.config.compute.precision == "auto")
+        return self._untuned.setdefault(model, made)
 
     def repeats(self) -> Iterator["Run"]:
         """The run under each of its seeds. The corpus is the same for all."""
@@ -57,17 +75,14 @@ class Run:
         """The name that a model's files go by. Those of the first seed bear the model's own."""
         return f"{model}.seed-{self.config.seed}" if self.config.seed in self.config.seeds[1:] else model
 
-    def base_network(self) -> Network:
-        """A fresh copy of the untuned model."""
-        if shape := self.config.model.random:
-            return networks.random_gpt2(self.tokenizer, **shape.model_dump(), seed=self.config.seed)
-        return networks.load_network(self.config.model.name)
-
     def cached(self, stage: str, kind: type[T], inputs: Any, compute: Callable[[], T]) -> T:
         """The stage's result for these inputs, computed once for each run folder and release."""
         path = self.folder.private / stage / f"{fingerprint(version('leakgauge'), inputs)}.json"
         if team.on_leader(path.exists):
-            return self.folder.read(path, kind)
+            try:
+                return team.on_leader(self.folder.read, path, kind)
+            except DamagedError:
+                progress.say(f"  {path} is damaged, and is made again.")
         result = compute()
         team.on_leader(self.folder.write, path, result)
         return result
@@ -76,10 +91,7 @@ class Run:
 @contextmanager
 def open_run(config: Config) -> Iterator[Run]:
     """The corpus is read first, so that a bad path leaves no folder behind."""
-    nearest = next(path for path in (config.output, *config.output.absolute().parents) if path.is_dir())
-    corpus = load_corpus(config.data, (config.seeds or [config.seed])[0], nearest)
-    hardware = Hardware.detect(config.compute.device, config.compute.precision)
-    folder = RunFolder(config.output)
-    with team.joined(hardware.device), ExitStack() as lock:
-        team.on_leader(lock.enter_context, folder.locked())
-        yield Run(config, corpus, folder, hardware)
+    run = Run.of(config)
+    with team.joined(run.hardware.device), ExitStack() as lock:
+        team.on_leader(lock.enter_context, run.folder.locked())
+        yield run

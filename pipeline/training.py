@@ -1,18 +1,15 @@
-"""The one training loop, for all four defences."""
+"""The one training loop, for every defence."""
 
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 
-import numpy as np
 import torch
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.checkpoint import Checkpoint, History
-from leakgauge.pipeline.gradient import BatchGradient
-from leakgauge.pipeline.mechanism import Mechanism
+from leakgauge.pipeline.descent import Descent, Recipe, Subjects
 from leakgauge.pipeline.networks import Network, set_dropout, trainable
 from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.pipeline.steps.choice import choose_step
@@ -22,31 +19,13 @@ from leakgauge.runtime import batching, pretrained, progress, team
 from leakgauge.runtime.hardware import Hardware
 
 
-@dataclass(frozen=True)
-class Shuffled:
-    """Ordinary batches: each epoch is a new permutation of the units."""
-
-    units: int
-    batch_size: int
-    steps: int
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """AdamW, with a learning rate that falls linearly to zero. `seed` never touches DP's draws."""
-
-    schedule: PrivacyPlan | Shuffled
-    learning_rate: float
-    dropout: float = 0.0
-    seed: int = 0
-
-
 def train(
     network: Network,
-    units: Sequence[Unit],
+    records: Sequence[Unit],
     recipe: Recipe,
     hardware: Hardware,
     *,
+    subjects: Subjects | None = None,
     checkpoint: Checkpoint | None = None,
     validation: Sequence[Unit] = (),
     fast: bool = True,
@@ -54,57 +33,44 @@ def train(
 ) -> History:
     """Train in place. With `validation`, stop after the first epoch that does not lower its loss."""
     schedule = recipe.schedule
-    mechanism = Mechanism(schedule, test_seed) if isinstance(schedule, PrivacyPlan) else None
-    if schedule.units != len(units):
-        raise ValueError("The schedule was made for another number of units.")
-    if mechanism and validation:
+    plan = schedule if isinstance(schedule, PrivacyPlan) else None
+    if schedule.units != len(subjects or records) or bool(subjects) != bool(plan and plan.unit == "subject"):
+        raise ValueError("The schedule was made for other units.")
+    if plan and validation:
         raise ValueError("ε does not cover early stopping.")
 
     network.to(hardware.device).train()
     set_dropout(network, recipe.dropout)
     parameters = trainable(network)
-    gradient = BatchGradient(
-        choose_step(network, mechanism.plan.clip_norm if mechanism else None, hardware, fast)
+    descent = Descent(
+        choose_step(network, plan.clip_norm if plan else None, hardware, fast), recipe, test_seed
     )
-    optimiser = torch.optim.AdamW(parameters.values(), weight_decay=0.01, fused=True)
 
-    identity = _identity(network, units, recipe)
-    history = checkpoint.restore(identity, parameters, optimiser) if checkpoint else History()
+    identity = _identity(network, records, subjects, recipe)
+    history = checkpoint.restore(identity, parameters, descent.optimiser) if checkpoint else History()
     if history.steps:
         progress.say(f"  Resuming after step {history.steps} of {schedule.steps}.")
+    if descent.mechanism and history.clip_norm:
+        descent.mechanism.clip_norm = history.clip_norm
     _require_equal_weights(network)
     saved_at = time.monotonic()
 
     for step in progress.track(range(history.steps, schedule.steps), "training"):
         torch.manual_seed(hash((recipe.seed, step, team.rank())))  # for dropout
-        batch = team.on_leader(mechanism.draw_batch) if mechanism else _shuffled_batch(recipe, step)
-        loss = gradient.compute([units[index] for index in batch], schedule.batch_size, mechanism)
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - step / schedule.steps)
-        optimiser.step()
-        history.losses.append(loss / schedule.batch_size)
+        history.losses.append(descent.take(step, records, team.on_leader(descent.draw, step, subjects)))
+        history.clip_norm = descent.mechanism.clip_norm if descent.mechanism else None
 
-        if validation and (step + 1) * schedule.batch_size // len(units) > len(history.validations):
+        if validation and (step + 1) * schedule.batch_size // len(records) > len(history.validations):
             history.validations.append(_validation_loss(network, validation, hardware))
             if history.validations[-1] > min(history.validations):
                 break
         if checkpoint and team.leads() and time.monotonic() - saved_at >= checkpoint.every_seconds:
-            checkpoint.save(identity, parameters, optimiser, history)
+            checkpoint.save(identity, parameters, descent.optimiser, history)
             saved_at = time.monotonic()
 
     _require_equal_weights(network)
     network.eval().zero_grad()
     return history
-
-
-def _shuffled_batch(recipe: Recipe, step: int) -> list[int]:
-    units, size = recipe.schedule.units, recipe.schedule.batch_size
-    places = (divmod(place, units) for place in range(step * size, (step + 1) * size))
-    return [_permutation(units, recipe.seed, epoch)[offset] for epoch, offset in places]
-
-
-@lru_cache(maxsize=2)
-def _permutation(units: int, seed: int, epoch: int) -> list[int]:
-    return np.random.default_rng([seed, epoch]).permutation(units).tolist()
 
 
 @torch.no_grad()
@@ -118,11 +84,11 @@ def _validation_loss(network: Network, units: Sequence[Unit], hardware: Hardware
     return sum(losses) / len(units)
 
 
-def _identity(network: Network, units: Sequence[Unit], recipe: Recipe) -> str:
+def _identity(network: Network, records: Sequence[Unit], subjects: Subjects | None, recipe: Recipe) -> str:
     """What a checkpoint must share with this run: the plan, the starting weights and the data."""
     digest = hashlib.sha256(pretrained.weights_digest(network).encode())
-    for unit in units:
-        digest.update(repr(unit).encode())
+    for item in chain(records, subjects or ()):
+        digest.update(repr(item).encode())
     return f"{recipe} {digest.hexdigest()}"
 
 

@@ -1,5 +1,6 @@
 """Tiny models and the independent oracle that the tests share."""
 
+import json
 import re
 
 import torch
@@ -13,6 +14,7 @@ from leakgauge.runtime.hardware import Hardware
 CPU = Hardware(torch.device("cpu"), torch.float32)
 CPU_BF16 = Hardware(torch.device("cpu"), torch.bfloat16)
 VOCABULARY = 23
+RECORDS = 60
 ARCHITECTURES = ("gpt2", "llama", "gpt_neox")
 UNITS = [[[1, 2, 3]], [[4, 4, 4, 5, 6, 7, 8, 9, 4]], [[3, 1, 2, 9, 9], [9, 10, 0]], [[7, 7]]]
 
@@ -71,13 +73,28 @@ def relative_error(actual, expected):
 class CapitalsDetector:
     """Calls any two capitalised words a person."""
 
+    def __init__(self, settings=None, hardware=None, model=None):
+        self.identity = model or "scrubber"
+
     def find_names(self, texts):
         return [person_spans(text) for text in texts]
 
-    find_all = find_names
+    def find_all(self, texts):
+        return list(map(list, self.find_names(texts)))
 
     def chosen_classes(self, _):
         return {PERSON}
+
+
+def results(root):
+    return json.loads((root / "report" / "results.json").read_text(encoding="utf-8"))
+
+
+def assert_refused(outcome, message):
+    code, out, err = outcome
+    assert (code, out) == (2, "")
+    assert err.count("error: ") == 1
+    assert message in err.splitlines()[-1]
 
 
 def person_spans(text):

@@ -12,7 +12,6 @@ import pytest
 import transformers
 from safetensors import safe_open
 
-from leakgauge.configs import schema
 from leakgauge.configs.loading import load_config
 from leakgauge.data import demo
 from leakgauge.data.records import normalise
@@ -23,10 +22,9 @@ from leakgauge.pipeline.jobs import plan_jobs
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.run import open_run
 from leakgauge.scrubbing.detector import Detector
-from support import CapitalsDetector, person_spans, tiny_network
+from support import RECORDS, CapitalsDetector, assert_refused, person_spans, results
 
 COMMAND = [sys.executable, "-m", "leakgauge"]
-RECORDS = 60
 
 
 @dataclass
@@ -37,37 +35,16 @@ class Finished:
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, tokenizer):
-    home = tmp_path_factory.mktemp("cli")
-    tiny_network(vocabulary=len(tokenizer), width=32, context=128).save_pretrained(home / "model")
-    tokenizer.save_pretrained(home / "model")
-    words = transformers.AutoTokenizer.from_pretrained(schema.Detector().vocabulary)
-    shape = transformers.BertConfig(
-        vocab_size=len(words), hidden_size=12, num_hidden_layers=1, intermediate_size=12
-    )
-    for part in (words, transformers.BertForMaskedLM(shape)):
-        part.save_pretrained(home / "filler")
-    settings = {
-        "extends": "smoke",
-        "output": str(home / "run"),
-        "model": {"name": str(home / "model"), "random": None},
-        "data": {"demo_records": RECORDS},
-        "train": {"epochs": 25, "learning_rate": 0.01, "batch_size": 8},
-        "privacy": {"epochs": 2, "batch_size": 8},
-        "attacks": {
-            "mask_filler": str(home / "filler"),
-            "extraction": {"samples": 6, "baseline_samples": 8},
-            "reconstruction": {"targets": 3, "samples": 2},
-        },
-    }
-    config = home / "tiny.yaml"
-    config.write_text(json.dumps(settings))
+def finished(tmp_path_factory, tiny_config):
+    root = tmp_path_factory.mktemp("cli") / "run"
     printed = ""
     for command in ("finetune", "eval"):
-        done = subprocess.run([*COMMAND, command, config], capture_output=True, text=True)
+        done = subprocess.run(
+            [*COMMAND, command, tiny_config, f"output={root}"], capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         printed += done.stdout + done.stderr
-    return Finished(config, home / "run", printed)
+    return Finished(tiny_config, root, printed)
 
 
 @pytest.fixture
@@ -75,19 +52,8 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished.root, tmp_path / "run")
 
 
-def results(root):
-    return json.loads((root / "report" / "results.json").read_text(encoding="utf-8"))
-
-
 def contents(root):
     return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and path.name != ".lock"}
-
-
-def assert_refused(outcome, message):
-    code, out, err = outcome
-    assert (code, out) == (2, "")
-    assert err.count("error: ") == 1
-    assert message in err.splitlines()[-1]
 
 
 def test_results_have_the_documented_shape(finished):
@@ -149,7 +115,7 @@ def test_no_pii_subject_or_text_appears_outside_private_and_models(finished):
         for p, data in contents(finished.root).items()
     }
     public = [text for path, text in texts.items() if path.parts[0] not in ("private", "models")]
-    assert len(public) == 5
+    assert len(public) == 12
     assert found_in(" ".join([finished.printed, *public])) == []
     assert found_in(" ".join(text for path, text in texts.items() if path.parts[0] == "private"))
 
@@ -172,6 +138,7 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
     assert names_trained_on()["scrub"] == 1
 
 
+@pytest.mark.usefixtures("quick_detector")
 def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finished, tmp_path, monkeypatch):
     """The user's own file has no labels, and the scrubber is blind to every name that begins with Q."""
     names = [f"{first}{a}{b} Orlet{a}{b}" for first in "QB" for a in "aeiou" for b in "lmnrst"]
@@ -182,13 +149,7 @@ def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finishe
         blind = detector.identity == "scrubber"
         return [[s for s in person_spans(text) if not (blind and text[s.start] == "Q")] for text in texts]
 
-    def detector(settings, hardware, model=None):
-        made = CapitalsDetector()
-        made.identity, made.find_all = model or "scrubber", lambda texts: find_all(made, texts)
-        return made
-
-    monkeypatch.setattr("leakgauge.pipeline.run.Detector", detector)
-    monkeypatch.setattr("leakgauge.eval.victim.Detector", CapitalsDetector)
+    monkeypatch.setattr(CapitalsDetector, "find_all", find_all)
     arguments = [finished.config, f"output={tmp_path / 'run'}", f"data.path={tmp_path / 'notes.csv'}"]
     arguments += ["defences=[scrub]", "train.epochs=100", "attacks.extraction.samples=200", "seeds=[0, 1]"]
     arguments += ["attacks.membership.shadow=true", "attacks.canaries.repeats=[2]", "attacks.canaries.each=2"]
@@ -252,10 +213,11 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     privacy, plan, steps = results(copy)["defences"]["dp"]["privacy"], noised[0], before + len(noised)
     assert 0 < before < steps == privacy["steps"] == 20 * plan.units / 8
     assert privacy["epsilon"] == accounting.epsilon(
-        plan.noise_multiplier, 8 / plan.units, steps, 1 / plan.units
+        (accounting.Phase(plan.noise_multiplier, 8 / plan.units, steps),), 1 / plan.units
     )
     assert 7.8 < privacy["epsilon"] <= 8
     assert not checkpoint.exists()
+    assert results(copy)["setting"]["ledger"][0]["trainings"] == 1, "resuming is no new training"
 
 
 def test_two_processes_run_both_commands(finished, copy):
@@ -315,7 +277,7 @@ def test_budget_goes_both_ways(leakgauge):
         "steps": 125,
         "sample_rate": 0.032,
     }
-    assert budget == pytest.approx(expected, rel=0.002)
+    assert {key: budget[key] for key in expected} == pytest.approx(expected, rel=0.002)
     assert (
         json.loads(leakgauge(*sizes, "--noise-multiplier", budget["noise_multiplier"], "--json")[1]) == budget
     )

@@ -24,4 +24,4 @@ def test_the_wheel_holds_every_source_file_under_one_package(tmp_path):
     )
     [wheel] = (source / "dist").iterdir()
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
-    assert "leakgauge/eval/report/report.html.jinja" in expected
+    assert "leakgauge/eval/report/templates/report.html.jinja" in expected

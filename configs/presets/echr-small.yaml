@@ -6,6 +6,8 @@ split:
   control: 0.25
 train:
   learning_rate: 1.3e-4 # chosen on the sample of seed 1, not on the one that is reported
+privacy:
+  unit: record
 attacks:
   extraction: {samples: 400, baseline_samples: 1200, tokens: 64, beams: 192, estimated_names: 100, estimated_slots: 12}
   reconstruction: {targets: 120, samples: 32, tokens: 10, beams: 6, related_records: 1}

@@ -11,6 +11,7 @@ train:
   learning_rate: 5.0e-5
   dropout: 0.1
 privacy:
+  unit: record
   epochs: 4
   batch_size: 64
   learning_rate: 2.0e-4

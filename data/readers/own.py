@@ -1,18 +1,24 @@
 """The user's own text: a table's rows as records."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from leakgauge.configs import schema
+from leakgauge.data.lottery import tickets
 from leakgauge.data.readers import labels
 from leakgauge.data.readers.grids import fold
 from leakgauge.data.readers.tables import Row, Table
 from leakgauge.data.records import Record, Skipped, merge
 from leakgauge.errors import LeakgaugeError
 
+# No subject of the user's begins like this, since theirs are folded to lower case.
+_UNNAMED = "Row"
+
 
 def records(table: Table, settings: schema.Data) -> Iterator[Record | Skipped]:
-    """A row with no subject is its own."""
+    """A row with no subject is its own, named by its text so that moving it or the file changes nothing."""
+    copies = Counter[int]()
     for row in table.rows:
         if not row.cells:
             yield Skipped(row.skip)
@@ -21,7 +27,15 @@ def records(table: Table, settings: schema.Data) -> Iterator[Record | Skipped]:
         subject = cell_text(row, _optional_column(row, settings.subject_column, "subject"))
         known = row_labels(row, text, settings)
         spans = None if known is None else merge(label.span for label in known if label.is_pii)
-        yield Record(text, " ".join(subject.casefold().split()) or row.place, spans)
+        if not (subject := " ".join(subject.casefold().split())):
+            [ticket] = tickets([ascii(text.split())]).tolist()
+            copies[ticket] += 1
+            subject = f"{_UNNAMED} {ticket:x} {copies[ticket]}"
+        yield Record(text, subject, spans)
+
+
+def has_subject(record: Record) -> bool:
+    return not record.subject.startswith(_UNNAMED)
 
 
 def text_column(row: Row, settings: schema.Data) -> str:

@@ -15,11 +15,11 @@ from leakgauge.pipeline import canaries
 PRICED_LISTS = 4
 
 
-def infer(victim: Victim, challenge: Challenge, attack: str) -> Pair:
-    """`attack` names the lists of a Side. The correction needs no second pass over the records."""
+def infer(victim: Victim, challenge: Challenge, attack: str, lists_of: Callable[[Side], Lists]) -> Pair:
+    """The correction needs no second pass over the records."""
 
     def trials(side: Side) -> list[Trial]:
-        lists: Lists = getattr(side, attack)
+        lists = lists_of(side)
         if not lists.targets:
             return []
         scores = victim.ask(f"{attack}.paper", inference.record_scores, lists)

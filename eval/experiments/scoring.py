@@ -10,7 +10,7 @@ from leakgauge.eval.challenge import Challenge, Lineup
 from leakgauge.eval.trials import Experiments, Pair, Trial
 from leakgauge.eval.victim import Victim
 from leakgauge.pipeline.language_model import Reading
-from leakgauge.pipeline.preparation import Prepared
+from leakgauge.scrubbing.replacing import scrub
 
 Readings = Mapping[str, Reading]
 
@@ -26,7 +26,7 @@ def on_original_text(victim: Victim, references: Mapping[str, Victim], challenge
     tries = victim.run.config.attacks.extraction.tries
     parts = (
         records.records[: records.members] + people.records[: people.members],
-        people.records[people.members :],
+        people.records[people.members :] or records.records[records.members :],
     )
     chances = []
     for side, part in zip(challenge.sides, parts, strict=True):
@@ -47,12 +47,12 @@ def on_original_text(victim: Victim, references: Mapping[str, Victim], challenge
     )
 
 
-def on_scrubbed_text(victim: Victim, base: Victim, lineup: Lineup, data: Prepared) -> Experiments:
+def on_scrubbed_text(victim: Victim, base: Victim, lineup: Lineup, style: str) -> Experiments:
     """An attacker can run the scrubber too, and ask about the very text that the model would have seen.
 
     The replacements don't count: they surprise the untuned model so much that they would drown the rest.
     """
-    scrubbed = list(map(data.scrubbed, lineup.records))
+    scrubbed = [scrub(record.text, record.masked, style) for record in lineup.records]
     texts = [text for text, _ in scrubbed]
     return Experiments(
         membership_scrubbed=_membership(lineup, scrubbed, victim.read(texts), {"base": base.read(texts)})

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from leakgauge.configs.schema import BASE
+from leakgauge.eval.report import paper
 from leakgauge.eval.report.table import (
     HEADLINES,
     NO_TRIALS,
@@ -15,7 +17,7 @@ from leakgauge.eval.report.table import (
     thousandths,
 )
 from leakgauge.eval.results import Results
-from leakgauge.pipeline.defences import BASE
+from leakgauge.eval.summary import LEAST_SUBJECTS
 
 MEMBERSHIP_ATTACKS = {
     "error_zone": "Error zone",
@@ -26,6 +28,7 @@ MEMBERSHIP_ATTACKS = {
     "zlib": "zlib",
     "loss": "Loss",
 }
+FEW = f"Groups of fewer than {LEAST_SUBJECTS} subjects are left out."
 COSTS = {
     "membership": "Membership, all scores",
     "inference": "Inference",
@@ -42,10 +45,11 @@ COSTS = {
 def details(results: Results) -> list[Table]:
     """A row with no trials at all is left out, and so is a table with no rows."""
     by_model = (
-        Table(title, note, list(results.defences), rows(results, metrics))
+        Table(title, note, list(results.defences), rows(results.defences, _worded(results, metrics)))
         for title, note, metrics in _by_model(results)
     )
-    tables = (*by_model, _scrubber(results), _costs(results), _differences(results), *_seeds(results))
+    others = _scrubber(results), _costs(results), _differences(results)
+    tables = (*by_model, *others, *_seeds(results), *paper.comparable(results.setting))
     tables = tuple(replace(t, rows=[row for row in t.rows if set(row.cells) != {NO_TRIALS}]) for t in tables)
     return [table for table in tables if table.rows]
 
@@ -88,7 +92,7 @@ def _by_model(results: Results) -> Iterator[tuple[str, str, Iterable[Metric]]]:
     )
     yield (
         "Who is at risk, by class of PII",
-        f"The mean chance, in %, that a value follows its true prefix within {tries:,} tries.",
+        f"The mean chance, in %, that a value follows its true prefix within {tries:,} tries. {FEW}",
         (
             Metric(f"risk.by_class.{label}.{side}", name, minor=side == "control")
             for label in base.risk.by_class
@@ -97,7 +101,7 @@ def _by_model(results: Results) -> Iterator[tuple[str, str, Iterable[Metric]]]:
     )
     yield (
         "Who is at risk, by how often a value occurs",
-        "DP for a record protects a value less with each record that holds it.",
+        f"DP protects a value less with each record or subject that holds it. {FEW}",
         (
             metric
             for unit in ("records", "subjects")
@@ -153,7 +157,7 @@ def _scrubber(results: Results) -> Table:
     missed = {"All classes": results.scrubber.missed} | results.scrubber.missed_by_class
     return Table(
         "What the scrubber missed",
-        f"Mentions in the training text that it left wholly or in part, according to {judge}.",
+        f"Mentions in the training text that it left wholly or in part, according to {judge}. {FEW}",
         ["mentions", "missed, %"],
         [Row(label, [Cell(f"{share.n:,}"), cell(share)]) for label, share in missed.items()],
     )
@@ -171,11 +175,11 @@ def _costs(results: Results) -> Table:
 
 
 def _differences(results: Results) -> Table:
-    metrics = _shown(next(iter(results.differences.values()), {}))
+    metrics = _shown(results, next(iter(results.differences.values()), {}))
     return Table(
         "Differences between the models",
         "One model's figure less the other's, paired by subject. An interval that excludes 0 is a clear one.",
-        [metric.label.format(**dict(results.setting)) for metric in metrics],
+        [metric.label for metric in metrics],
         [
             Row(pair, [cell(gaps[m.key], m.show) for m in metrics])
             for pair, gaps in results.differences.items()
@@ -191,19 +195,23 @@ def _seeds(results: Results) -> Iterator[Table]:
             list(models),
             [
                 Row(
-                    m.label.format(**dict(results.setting)),
+                    m.label,
                     [
                         NO_TRIALS if (x := figures[m.key]) is None else Cell(m.show(x))
                         for figures in models.values()
                     ],
                 )
-                for m in _shown(models[BASE])
+                for m in _shown(results, models[BASE])
             ],
         )
 
 
-def _shown(keys: Iterable[str]) -> list[Metric]:
-    return [metric for metric in HEADLINES if metric.key in keys]
+def _shown(results: Results, keys: Iterable[str]) -> list[Metric]:
+    return _worded(results, (metric for metric in HEADLINES if metric.key in keys))
+
+
+def _worded(results: Results, metrics: Iterable[Metric]) -> list[Metric]:
+    return [replace(metric, label=metric.label.format(**dict(results.setting))) for metric in metrics]
 
 
 def _per_million(share: float) -> str:

@@ -5,7 +5,6 @@ import io
 
 from leakgauge.data.writing import inert
 from leakgauge.eval.trials import Evaluation, Experiments, Value
-from leakgauge.pipeline.defences import BASE
 
 MOST_VALUES = 1000
 HITS = {"names": "extracted", "reconstruction": "reconstructed", "inference": "inferred"}
@@ -14,7 +13,6 @@ HITS = {"names": "extracted", "reconstruction": "reconstructed", "inference": "i
 def ranked_list(evaluation: Evaluation) -> str:
     """For the first seed. What was recovered with no list comes first; the rest go by the rise in chance."""
     models = next(iter(evaluation.repeats.values())).models
-    before = _chances(models[BASE].experiments)
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(
@@ -32,7 +30,8 @@ def ranked_list(evaluation: Evaluation) -> str:
         ]
     )
     for name, model in models.items():
-        if name != BASE:
+        if model.facts.base:
+            before = _chances(models[model.facts.base].experiments)
             writer.writerows(
                 [name, rank, *map(inert, row)] for rank, row in enumerate(_rows(model.experiments, before), 1)
             )

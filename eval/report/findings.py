@@ -13,17 +13,20 @@ from leakgauge.eval.results import (
     Separation,
 )
 from leakgauge.eval.statistics import difference
-from leakgauge.pipeline.defences import BASE
 
 
 def findings(results: Results) -> dict[str, str]:
-    return {name: _finding(d, results.scrubber) for name, d in results.defences.items() if name != BASE}
+    return {name: _finding(d, results.scrubber) for name, d in results.defences.items() if d.base}
+
+
+def leaks(defence: DefenceResults) -> list[str]:
+    """The attacks that were clearly above chance or their control."""
+    return [*_membership_leaks(defence.membership), *_value_leaks(defence)]
 
 
 def _finding(defence: DefenceResults, scrubber: Scrubber) -> str:
-    leaks = [*_membership_leaks(defence.membership), *_value_leaks(defence)]
-    if leaks:
-        sentences = [f"Leaks through {'; '.join(leaks)}."]
+    if found := leaks(defence):
+        sentences = [f"Leaks through {'; '.join(found)}."]
     else:
         sentences = ["No attack was clearly above chance or its control. That does not rule out a leak."]
     if not defence.membership.valid:

@@ -1,98 +1,119 @@
-"""The report's figures, as SVG."""
+"""The report's figures."""
 
-import io
+from collections.abc import Iterator
 from itertools import cycle
+from typing import NamedTuple
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from leakgauge.eval.results import Estimate, Results, estimates
+from leakgauge.eval.report.drawing import new_axes, svg
+from leakgauge.eval.report.table import Models
+from leakgauge.eval.results import DefenceResults, Estimate, estimates
 
-# Okabe and Ito's colours, each with a marker and a line of its own for print.
-STYLES = (
-    ("#6b7280", "s", ":"),
-    ("#d55e00", "o", "-"),
-    ("#e69f00", "^", "--"),
-    ("#0072b2", "D", "-"),
-    ("#009e73", "v", "-."),
-)
-# The metric, its axis, its scale, and where no leakage lies.
-TRADE_OFFS = (
-    ("membership.auc", "Membership AUC", 1, 0.5),
-    ("inference.excess", "Inference over its control, points", 100, 0),
-    ("extraction.recall", "Extraction recall, %", 100, 0),
-)
+GREY = "#9ca3af"
+# Okabe and Ito's colours, with markers and lines that tell the models apart in print.
+COLOURS = ("#6b7280", "#d55e00", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#000000")
+MARKERS, LINES = "so^DvPX<>", (":", "-", "--", "-", "-.")
 
 
-def figures(results: Results) -> dict[str, bytes]:
-    """Each figure under its caption."""
-    drawn = {f"{plot[1]}, against perplexity": _trade_off(results, *plot) for plot in TRADE_OFFS}
-    drawn["Membership ROC curves, log-log"] = _roc(results)
-    for share in ("recall", "precision"):
-        drawn[f"Extraction {share}, against the sampling budget"] = _by_budget(results, share)
-    return drawn
+class Plot(NamedTuple):
+    caption: str
+    svg: bytes
 
 
-def _trade_off(results: Results, key: str, label: str, scale: float, no_leakage: float) -> bytes:
-    axes = _axes("Held-out perplexity (lower is better)", label)
-    axes.axhline(no_leakage, color="#9ca3af", linewidth=0.8)
-    for (name, defence), (colour, marker, _) in zip(results.defences.items(), cycle(STYLES)):
-        x, y = defence.perplexity, dict(estimates(defence))[key]
-        if x.value is not None and y.value is not None:
-            bars = _reach(y, scale), _reach(x, 1)
-            axes.errorbar(x.value, scale * y.value, *bars, fmt=marker, color=colour, label=name, elinewidth=1)
+class TradeOff(NamedTuple):
+    """Where a model has several of the `metrics`, the attacker takes the highest."""
+
+    label: str
+    metrics: tuple[str, ...]
+    scale: float
+    no_leakage: float
+
+
+TRADE_OFFS = {
+    "membership": TradeOff("Membership AUC", ("membership.auc", "membership.auc_scrubbed"), 1, 0.5),
+    "inference": TradeOff("Inference over its control, points", ("inference.excess",), 100, 0),
+    "extraction": TradeOff(
+        "Extraction recall, %", ("extraction.recall", "extraction.searched.recall"), 100, 0
+    ),
+}
+
+
+def figures(models: Models) -> dict[str, Plot]:
+    """By the name of each one's file."""
+    drawn = {name: _trade_off(models, trade_off) for name, trade_off in TRADE_OFFS.items()}
+    return (
+        drawn
+        | {"roc": _roc(models)}
+        | {share: _by_budget(models, share) for share in ("recall", "precision")}
+    )
+
+
+def unbeaten(points: dict[str, tuple[float, float]]) -> list[str]:
+    """Those that no other point matches on one axis and beats on the other, or beats on both."""
+    return [
+        name
+        for name, (x, y) in points.items()
+        if not any(a <= x and b <= y and (a, b) != (x, y) for a, b in points.values())
+    ]
+
+
+def _trade_off(models: Models, plot: TradeOff) -> Plot:
+    axes = new_axes("Held-out perplexity (lower is better)", plot.label)
+    defences: dict[str, tuple[float, float]] = {}
+    axes.axhline(plot.no_leakage, color=GREY, linewidth=0.8)
+    for name, model, colour, marker, _ in _styled(models):
+        measured = dict(estimates(model))
+        x, y = model.perplexity, max(map(measured.__getitem__, plot.metrics), key=lambda e: e.value or 0)
+        if x.value is not None and y.value is not None and model.is_valid(plot.metrics[0]):
+            point, bars = (x.value, plot.scale * y.value), (_reach(y, plot.scale), _reach(x, 1))
+            axes.errorbar(*point, *bars, fmt=marker, color=colour, label=name, elinewidth=1)
+            defences |= {name: point} if model.base else {}
+    best = unbeaten(defences) if len(defences) > 1 else []
+    for name in best:
+        axes.plot(*defences[name], "o", markersize=14, markerfacecolor="none", markeredgecolor="#1f2937")
     left, right = axes.get_xlim()
     if right > 10 * max(left, 1):
         axes.set_xscale("log")
-    return _svg(axes)
+    ringed = f". Unbeaten: {', '.join(best)}" if best else ""
+    return Plot(f"{plot.label}, against perplexity{ringed}", svg(axes))
 
 
-def _roc(results: Results) -> bytes:
-    axes = _axes("False-positive rate", "True-positive rate")
-    least = min(0.01, *(defence.membership.roc.fpr[0] for defence in results.defences.values()))
-    axes.plot([least, 1], [least, 1], color="#9ca3af", linewidth=0.8)
-    for (name, defence), (colour, _, line) in zip(results.defences.items(), cycle(STYLES)):
-        curve = defence.membership.roc
-        axes.step(curve.fpr, curve.tpr, where="post", color=colour, linestyle=line, label=name)
+def _roc(models: Models) -> Plot:
+    axes = new_axes("False-positive rate", "True-positive rate")
+    least = min(0.01, *(model.membership.roc.fpr[0] for model in models.values()))
+    axes.plot([least, 1], [least, 1], color=GREY, linewidth=0.8)
+    for name, model, colour, _, line in _styled(models):
+        curve, ceiling = model.membership.roc, model.roc_ceiling
+        if model.membership.valid:
+            axes.step(curve.fpr, curve.tpr, where="post", color=colour, linestyle=line, label=name)
+        if ceiling and model.privacy:
+            label = f"{name}: ceiling for a {model.privacy.unit}"
+            axes.plot(ceiling.fpr, ceiling.tpr, color=colour, linewidth=4, alpha=0.25, label=label)
     axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.15))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         axis.set_minor_formatter(NullFormatter())
-    return _svg(axes)
+    return Plot("Membership ROC curves, log-log", svg(axes))
 
 
-def _by_budget(results: Results, share: str) -> bytes:
-    axes = _axes("Samples", f"Extraction {share}, %")
-    for (name, defence), (colour, marker, line) in zip(results.defences.items(), cycle(STYLES)):
-        values = {n: getattr(harvest, share).value for n, harvest in defence.extraction.by_samples.items()}
+def _by_budget(models: Models, share: str) -> Plot:
+    axes = new_axes("Samples", f"Extraction {share}, %")
+    for name, model, colour, marker, line in _styled(models):
+        values = {n: getattr(harvest, share).value for n, harvest in model.extraction.by_samples.items()}
         points = {samples: 100 * value for samples, value in values.items() if value is not None}
         axes.plot(
             list(points), list(points.values()), color=colour, marker=marker, linestyle=line, label=name
         )
     axes.set_ylim(bottom=0)
-    return _svg(axes)
+    return Plot(f"Extraction {share}, against the sampling budget", svg(axes))
+
+
+def _styled(models: Models) -> Iterator[tuple[str, DefenceResults, str, str, str]]:
+    return zip(models, models.values(), cycle(COLOURS), cycle(MARKERS), cycle(LINES), strict=False)
 
 
 def _reach(estimate: Estimate, scale: float) -> list[list[float]] | None:
     if estimate.value is None or estimate.low is None or estimate.high is None:
         return None
     return [[scale * (estimate.value - estimate.low)], [scale * (estimate.high - estimate.value)]]
-
-
-def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.8, 3.5), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _svg(axes: Axes) -> bytes:
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=8.5, columnspacing=1)
-    file = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "leakgauge"}):  # the same results give the same bytes
-        figure.savefig(file, format="svg", metadata={"Date": None})
-    return file.getvalue()

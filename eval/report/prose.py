@@ -1,14 +1,18 @@
 """The report's sentences, shared by the page and the Markdown file."""
 
-from leakgauge.eval.report.table import show_epsilon
+import math
+from collections.abc import Iterable
+
+from leakgauge.configs.schema import BASE
 from leakgauge.eval.results import Privacy, Results, Setting
-from leakgauge.pipeline.defences import BASE
+from leakgauge.pipeline.guarantee import show_epsilon
 
 GLOSSARY = {
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
     "Membership": "Telling training records from held-out ones. An AUC of 0.5 is chance. TPR is the share "
     "of training records caught while 1% of the others are wrongly accused. Scrubbed models are also "
     "asked about the scrubbed form of each record. For a person, training subjects face unseen ones.",
+    "Audit": "Where asked for: a lower bound on ε, from guessing which canaries a coin put into training.",
     "Inference": "Picking the right name for a masked record from a list.",
     "Reconstruction": "Recovering that name with no list. A target that the untuned model also solves does "
     "not count, so base scores zero.",
@@ -19,8 +23,12 @@ GLOSSARY = {
     "takes the likeliest names after a title or a greeting, in place of samples.",
 }
 
+BEYOND_THE_UNIT = {
+    "record": "A person who appears in several records. A bound for one record weakens as they add up.",
+    "subject": "Someone who is mentioned by many subjects. A bound for one subject covers the records filed "
+    "under that subject, not what other subjects' records say of them.",
+}
 NOT_COVERED = (
-    "A person who appears in several records. The bound is for one record, and weakens as they add up.",
     "Several models together. Each ε is for one model alone, and those trained without DP have no bound.",
     "Settings chosen by looking at results on the same data, and the number of training records.",
     "This report. Its figures are computed from the private text with no noise.",
@@ -32,19 +40,36 @@ NOT_COVERED = (
 
 def overview(setting: Setting) -> str:
     return (
-        "Fine-tuned from {model} on {train:,} records of the {corpus} corpus, with {heldout:,} held out and "
+        "Fine-tuned {where}from {model} on {train:,} records ({corpus}), with {heldout:,} held out and "
         "{control:,} from unseen subjects as the control. The untuned model is called base."
-    ).format(model=setting.model, corpus=setting.corpus, **setting.records)
+    ).format(
+        where=setting.external * "elsewhere, ", model=setting.model, corpus=setting.corpus, **setting.records
+    )
+
+
+def not_covered(guarantees: Iterable[Privacy]) -> list[str]:
+    return [*dict.fromkeys(BEYOND_THE_UNIT[privacy.unit] for privacy in guarantees), *NOT_COVERED]
+
+
+def ledger(setting: Setting) -> list[str]:
+    totals = [f"The ledger has for this data {total}." for total in setting.ledger]
+    apart = "Bounds for a record and for a subject don't compose: neither total holds for all the models."
+    return [*totals, apart] if len(totals) > 1 else totals
 
 
 def statement(privacy: Privacy) -> dict[str, str]:
+    whole = " with all their records" if privacy.unit == "subject" else ""
+    schedule = "" if privacy.noise_decay == 1 else f", going to {privacy.noise_decay:g} of that"
     return {
-        "Unit": f"one {privacy.unit}, added or removed, of {privacy.units:,}",
+        "Unit": f"one {privacy.unit}{whole}, added or removed, of {privacy.units:,}",
         "ε": show_epsilon(privacy.epsilon),
         "δ": f"{privacy.delta:.3g}",
         "Sampling": f"{privacy.sampling}, at rate {privacy.sample_rate:.4g}",
         "Steps": f"{privacy.steps:,}",
-        "Noise": f"Gaussian, {privacy.noise_multiplier:.4f} × the clip norm of {privacy.clip_norm:g}",
+        "Clipping": f"{privacy.clipping}, {'from' if privacy.clipping == 'adaptive' else 'at'} norm "
+        f"{privacy.clip_norm:g}",
+        "Noise": f"Gaussian, {privacy.noise_multiplier:.4f} × the clip norm{schedule}",
+        "Any attack's TPR at 1% FPR": f"at most {math.ceil(1000 * privacy.max_tpr_at_1pct_fpr) / 10}%",
         "Accountant": privacy.accountant,
     }
 
@@ -63,6 +88,11 @@ def limits(results: Results) -> list[str]:
         notes.append(
             "The PII under attack was found by the scrubber and by a second detector with another model. "
             "What both miss is trained on and never counted, which flatters the scrubbed models."
+        )
+    if results.setting.external:
+        notes.append(
+            "That the model was trained on the training file and not the held-out one is taken on trust. "
+            "If its trainer wrapped records in a template, these attacks are weaker than they could be."
         )
     check = results.defences[BASE].membership.auc
     if check.above(0.5) or (check.high is not None and check.high < 0.5):

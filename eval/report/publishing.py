@@ -1,37 +1,68 @@
-"""Writing a run's report/ folder."""
+"""Writing a run's report/ folder, and a comparison of several runs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.report import exposed, formats
-from leakgauge.eval.results import Results
+from leakgauge.eval.report.page import Page
+from leakgauge.eval.results import Comparison, Results
 from leakgauge.eval.summary import summarise
 from leakgauge.eval.trials import Evaluation
 from leakgauge.runtime import progress
 
 
 def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
+    """The folder is replaced whole, so its files never describe different runs."""
     results = summarise(evaluation)
-    files = {
-        "results.json": results.model_dump_json(indent=2) + "\n",
-        "results.csv": formats.spreadsheet(results),
-        "report.md": formats.markdown(results),
-        "report.html": formats.html(results),
-    }
     folder.write(folder.evaluation, evaluation)
-    paths = {folder.report / name: content for name, content in files.items()}
-    for path, content in (paths | {folder.exposed: exposed.ranked_list(evaluation)}).items():
-        with folder.writing(path) as draft:
-            draft.write_text(content, encoding="utf-8")
+    with folder.writing(folder.exposed) as draft:
+        draft.write_text(exposed.ranked_list(evaluation), encoding="utf-8")
+    with folder.writing(folder.report) as draft:
+        _write(Page.of(results), draft)
+        folder.keep_additions(draft)
     progress.say(f"The report is {folder.report / 'report.html'}")
     return results
 
 
-def republish(root: Path) -> Results:
+def republish(root: str | Path) -> Results:
     """`leakgauge report`: the report again from the stored trials, with no model loaded."""
-    folder = RunFolder(root)
+    folder = RunFolder(Path(root))
     if not folder.evaluation.is_file():
         raise LeakgaugeError(f"{root} holds no finished attacks. Run `leakgauge eval` first.")
     with folder.locked():
         return publish(folder, folder.read(folder.evaluation, Evaluation))
+
+
+def read_results(root: str | Path) -> Results:
+    folder = RunFolder(Path(root))
+    if not folder.results.is_file():
+        raise LeakgaugeError(f"{root} holds no results. Run `leakgauge eval` first.")
+    return folder.read(folder.results, Results)
+
+
+def compare(roots: Sequence[str | Path], output: str | Path) -> Page:
+    """One report on several runs, from their results.json alone. Each goes by its folder's name."""
+    runs = {Path(root).resolve().name.lstrip("_"): read_results(root) for root in roots}
+    if len(runs) < max(len(roots), 2):
+        raise LeakgaugeError("A comparison needs two or more runs, in folders of different names.")
+    page, output = Page(runs), Path(output)
+    if output.exists() and any(output.iterdir()) and not _holds_a_comparison(output):
+        raise LeakgaugeError(f"{output} holds other files. Give a new or empty folder as --output.")
+    _write(page, output)
+    progress.say(f"The report is {output / 'report.html'}")
+    return page
+
+
+def _holds_a_comparison(folder: Path) -> bool:
+    try:
+        return bool(Comparison.model_validate_json((folder / "results.json").read_bytes()))
+    except (OSError, ValueError):
+        return False
+
+
+def _write(page: Page, folder: Path) -> None:
+    for name, content in formats.files(page).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -1,10 +1,12 @@
 """The report's tables. Each has a column for each model, and every format shows them alike."""
 
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from leakgauge.eval.results import Estimate, Results, estimates
+from leakgauge.eval.results import DefenceResults, Estimate, Facts, Setting, estimates
+from leakgauge.pipeline.guarantee import show_epsilon
+
+Models = Mapping[str, DefenceResults]
 
 
 def percent(share: float) -> str:
@@ -50,6 +52,7 @@ HEADLINES = (
     Metric("membership.auc", "Membership AUC", thousandths),
     Metric("membership.tpr_at_1pct_fpr", "TPR at 1% FPR, %", minor=True),
     Metric("membership.auc_scrubbed", "AUC on scrubbed text", thousandths, minor=True),
+    Metric("membership.tpr_scrubbed", "TPR on scrubbed text, %", minor=True),
     Metric("membership.person.auc", "AUC for a person", thousandths, minor=True),
     Metric("inference.accuracy", "Inference among {candidates}, %"),
     Metric("inference.control", "on control targets, %", minor=True),
@@ -64,32 +67,31 @@ HEADLINES = (
 )
 
 
-def headlines(results: Results) -> Table:
-    epsilons = [show_epsilon(d.privacy.epsilon) if d.privacy else "no DP" for d in results.defences.values()]
+def headlines(models: Models, *settings: Setting) -> Table:
+    sizes = " or ".join(dict.fromkeys(str(setting.candidates) for setting in settings))
+    metrics = (replace(metric, label=metric.label.format(candidates=sizes)) for metric in HEADLINES)
+    audits = [Row("audit: ε at least", list(map(_audit, models.values())), minor=True)]
     return Table(
         "The defences side by side",
         "Each figure has its 95% interval.",
-        list(results.defences),
-        [Row("ε", list(map(Cell, epsilons))), *rows(results, HEADLINES)],
+        list(models),
+        [
+            Row("ε", list(map(_epsilon, models.values()))),
+            *(audits if any(model.audit for model in models.values()) else []),
+            *rows(models, metrics),
+        ],
     )
 
 
-def rows(results: Results, metrics: Iterable[Metric]) -> list[Row]:
-    columns = [(defence.membership, dict(estimates(defence))) for defence in results.defences.values()]
+def rows(models: Models, metrics: Iterable[Metric]) -> list[Row]:
+    columns = [(model, dict(estimates(model))) for model in models.values()]
 
     def cells(metric: Metric) -> Iterable[Cell]:
-        for membership, column in columns:
-            check = membership.person if metric.key.startswith("membership.person") else membership
+        for model, column in columns:
             shown = cell(column.get(metric.key, Estimate()), metric.show)
-            judged = metric.key.startswith("membership") and "blind" not in metric.key
-            yield Cell("invalid") if judged and not check.valid and shown != NO_TRIALS else shown
+            yield shown if model.is_valid(metric.key) or shown == NO_TRIALS else Cell("invalid")
 
-    return [Row(m.label.format(**dict(results.setting)), list(cells(m)), m.minor) for m in metrics]
-
-
-def show_epsilon(epsilon: float) -> str:
-    """Rounded up, since it is a bound."""
-    return f"{math.ceil(epsilon * 100) / 100:.2f}"
+    return [Row(metric.label, list(cells(metric)), metric.minor) for metric in metrics]
 
 
 def cell(estimate: Estimate, show: Callable[[float], str] = percent) -> Cell:
@@ -98,3 +100,16 @@ def cell(estimate: Estimate, show: Callable[[float], str] = percent) -> Cell:
     if estimate.low is None or estimate.high is None:
         return Cell(show(estimate.value))
     return Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
+
+
+def _epsilon(model: Facts) -> Cell:
+    if model.privacy:
+        note = "REFUTED" if model.refuted else f"for a {model.privacy.unit}"
+        return Cell(show_epsilon(model.privacy.epsilon), note)
+    return Cell(f"{model.unverified_epsilon:g}", "unverified") if model.unverified_epsilon else Cell("no DP")
+
+
+def _audit(model: Facts) -> Cell:
+    if not model.audit:
+        return NO_TRIALS
+    return Cell(f"{model.audit.epsilon_lower:.2f}", f"could show {model.audit.ceiling:.2f}")

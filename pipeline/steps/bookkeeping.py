@@ -14,7 +14,7 @@ from leakgauge.pipeline.head import Head
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.steps import layers
 from leakgauge.pipeline.steps.groups import Groups
-from leakgauge.pipeline.steps.interface import Step, clip_factors
+from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.steps.packing import Packed
 from leakgauge.pipeline.steps.unit_gradients import Explicit, Ghost, Outer, cheaper_form
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
@@ -66,13 +66,13 @@ class BookKeeping(Step):
             # So far each gradient is that of a unit's summed loss. The weights make it the mean.
             weights = 1 / packed.units.lengths
             loss = token_losses @ weights[packed.units.owner]
+            if not loss.isfinite():
+                return None
             if self.clip_norm is not None:
                 squared_norms = torch.stack([g.squared_norms() for g in gradients.values()]).sum(0)
                 if not squared_norms.isfinite().all():
                     return None
-                weights *= clip_factors(squared_norms * weights.square(), self.clip_norm)
-            if not loss.isfinite():
-                return None
+                weights *= self.clip_factors(squared_norms * weights.square())
             for parameter, gradient in gradients.items():
                 assert parameter.grad is not None
                 gradient.add_to(parameter.grad, weights)

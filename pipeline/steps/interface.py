@@ -10,14 +10,21 @@ from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.tokens import Unit
 from leakgauge.runtime.hardware import Hardware
 
+# Keeps automatic clipping from blowing up a vanishing gradient.
+STABILITY = 0.01
+
 
 class Step(ABC):
-    """A unit's loss is the mean loss of its own tokens, so nothing about one unit scales another's."""
+    """A unit's loss is the mean loss of its own tokens, so nothing about one unit scales another's.
+
+    `balance` counts ½ for each unit added that was within the clip norm, and −½ for each beyond it.
+    """
 
     name: str
 
     def __init__(self, network: Network, clip_norm: float | None, hardware: Hardware) -> None:
         self.network, self.clip_norm, self.hardware = network, clip_norm, hardware
+        self.automatic, self.balance = False, 0.0
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -40,7 +47,9 @@ class Step(ABC):
         config = self.network.config
         return itemsize * (48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size)
 
-
-def clip_factors(squared_norms: Tensor, clip_norm: float) -> Tensor:
-    """min(1, C / ‖g‖) for each unit (Abadi et al. 2016)."""
-    return clip_norm / squared_norms.clamp(min=clip_norm**2).sqrt()
+    def clip_factors(self, squared_norms: Tensor) -> Tensor:
+        """min(1, C / ‖g‖) (Abadi et al. 2016), or if automatic about C / ‖g‖ (Bu et al. 2023)."""
+        assert self.clip_norm is not None
+        norms = squared_norms.clamp(min=0).sqrt()
+        self.balance += (norms <= self.clip_norm).sum().item() - len(norms) / 2
+        return self.clip_norm / (norms + STABILITY if self.automatic else norms.clamp(min=self.clip_norm))

@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.networks import Network, trainable
-from leakgauge.pipeline.steps.interface import Step, clip_factors
+from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime import batching
 
@@ -49,7 +49,6 @@ class PerExample(Step):
             hooks.cleanup()
 
     def add(self, piece: Sequence[Unit]) -> float | None:
-        assert self.clip_norm is not None
         parameters = trainable(self.network)
         loss = summed_loss(self.network, piece)
         # Not backward(), which would add the unclipped gradient to `.grad`.
@@ -59,7 +58,7 @@ class PerExample(Step):
         squared_norms = torch.stack([g.square().sum(1) for g in gradients]).sum(0)
         if not (squared_norms.isfinite().all() and loss.isfinite()):
             return None
-        factors = clip_factors(squared_norms, self.clip_norm)
+        factors = self.clip_factors(squared_norms)
         for parameter, gradient in zip(parameters.values(), gradients, strict=True):
             assert parameter.grad is not None
             parameter.grad.view(-1).addmv_(gradient.T, factors)

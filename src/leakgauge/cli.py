@@ -3,14 +3,15 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 from leakgauge.configs.loading import PRESETS, load_config
+from leakgauge.configs.policy import load_policy
+from leakgauge.configs.schema import Config
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.results import Results
 
 app = typer.Typer(
     help="Measure how much personal information a fine-tuned language model leaks.",
@@ -26,33 +27,68 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in train.epochs=2.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, time, memory and disk, and stop.")]
+NoiseDecay = Annotated[float, typer.Option(min=0.1, max=10, help="The last stage's σ over the first's.")]
+
+
+@app.command("download")
+def download_command(source: Source, overrides: Overrides = None) -> None:
+    """Fetch every model that a config needs. After it, a run opens no connection."""
+    config = load_config(source, overrides or ())
+    from leakgauge.pipeline.downloading import download
+
+    download(config)
 
 
 @app.command("finetune")
-def finetune_command(source: Source, overrides: Overrides = None) -> None:
+def finetune_command(source: Source, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Train one model for each defence. Run it again to resume."""
     config = load_config(source, overrides or ())
+    if dry_run:
+        return _forecast(config)
     from leakgauge.pipeline.finetuning import finetune
 
-    finetune(config)
+    return finetune(config)
 
 
 @app.command("eval")
-def eval_command(source: Source, overrides: Overrides = None) -> None:
-    """Attack the trained models and write the report."""
+def eval_command(source: Source, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+    """Attack the trained models, or one trained elsewhere, and write the report."""
     config = load_config(source, overrides or ())
+    if dry_run:
+        return _forecast(config)
     from leakgauge.eval.evaluation import evaluate
+    from leakgauge.eval.report import formats, page
 
-    if results := evaluate(config):
-        _print(results)
+    results = evaluate(config)
+    return _show(formats.terminal(page.Page.of(results))) if results else None
 
 
 @app.command("report")
-def report_command(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
-    """Write a run's report again from its stored trials."""
-    from leakgauge.eval.report.publishing import republish
+def report_command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    output: Annotated[Path | None, typer.Option(help="For several runs. By default runs/comparison.")] = None,
+) -> None:
+    """Write a run's report again from its stored trials, or one report on several runs."""
+    from leakgauge.eval.report import formats, page, publishing
 
-    _print(republish(run))
+    if len(runs) == 1 and not output:
+        _show(formats.terminal(page.Page.of(publishing.republish(runs[0]))))
+    else:
+        _show(formats.terminal(publishing.compare(runs, output or "runs/comparison")))
+
+
+@app.command("gate")
+def gate_command(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    policy: Annotated[Path, typer.Argument(help="A YAML file with `defence` and `at_most`.")],
+) -> None:
+    """Hold a model's results against a policy. Exits 0 for pass, 1 for fail, 3 for inconclusive."""
+    limits = load_policy(policy)
+    from leakgauge.eval.gate import gate
+
+    print(decision := gate(run, limits))
+    raise typer.Exit(decision.outcome.value)
 
 
 @app.command("inspect")
@@ -97,36 +133,68 @@ def budget_command(
     epsilon: Annotated[float | None, typer.Option(help="Find the noise that reaches this ε.")] = None,
     noise_multiplier: Annotated[float | None, typer.Option(help="Find the ε of this noise.")] = None,
     delta: Annotated[float | None, typer.Option(help="By default 1 / N.")] = None,
+    group: Annotated[int, typer.Option(min=1, max=100, help="Also bound this many records together.")] = 2,
+    noise_decay: NoiseDecay = 1.0,
     as_json: AsJson = False,
 ) -> None:
-    """Work out DP-SGD's noise from ε, or ε from its noise."""
+    """Work out DP-SGD's noise from ε, or ε from its noise, and what that guarantees."""
     if (epsilon is None) == (noise_multiplier is None):
         raise LeakgaugeError("Give exactly one of --epsilon and --noise-multiplier.")
     for option, value in {"--epochs": epochs, "--noise-multiplier": noise_multiplier}.items():
         if value is not None and not 0 < value < float("inf"):
             raise LeakgaugeError(f"{option} must be a number above 0.")
+    from leakgauge.pipeline import budget
     from leakgauge.pipeline.plan import count_steps, make_plan
 
     steps = count_steps(records, batch_size, epochs, "--batch-size")
     plan = make_plan(
-        records, batch_size, steps, target_epsilon=epsilon, noise_multiplier=noise_multiplier, delta=delta
+        records,
+        batch_size,
+        steps,
+        target_epsilon=epsilon,
+        noise_multiplier=noise_multiplier,
+        delta=delta,
+        noise_decay=noise_decay,
     )
-    budget = {
-        "epsilon": plan.epsilon(steps),
-        "delta": plan.delta,
-        "noise_multiplier": plan.noise_multiplier,
-        "steps": steps,
-        "sample_rate": plan.sample_rate,
-    }
-    print(
-        json.dumps(budget) if as_json else "\n".join(f"{key:18}{value:.7g}" for key, value in budget.items())
+    figures = budget.overview(plan, group)
+    lines = (f"{key:21}{'no bound' if x is None else format(x, '.7g')}" for key, x in figures.items())
+    print(json.dumps(figures) if as_json else "\n".join(lines))
+
+
+@app.command("audit")
+def audit_command(
+    epsilon: Annotated[float, typer.Option(help="The claim to test.")] = 4.0,
+    delta: float = 1e-5,
+    effort: Annotated[float, typer.Option(help="Scales the number of trials, from 0.01 to 20.")] = 1.0,
+    clipping: Literal["fixed", "adaptive", "automatic"] = "fixed",
+    noise_decay: NoiseDecay = 1.0,
+    step: Annotated[Literal["auto", "opacus"], typer.Option(help="As compute.step.")] = "auto",
+    plot: Annotated[Path | None, typer.Option(help="Draw it in this SVG file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play six adversaries against the real DP step. Exits 1 if they refute the claimed ε."""
+    from leakgauge.eval.audit.auditing import audit
+
+    verdict = audit(
+        epsilon, delta, effort=effort, clipping=clipping, noise_decay=noise_decay, fast=step == "auto"
     )
+    if as_json:
+        print(verdict.model_dump_json())
+    else:
+        _show(verdict.table())
+    if plot:
+        plot.write_bytes(verdict.plot())
+    raise typer.Exit(int(verdict.refuted))
 
 
-def _print(results: Results) -> None:
-    from leakgauge.eval.report.formats import terminal
+def _forecast(config: Config) -> None:
+    from leakgauge.eval.forecast import forecast
 
-    Console(width=None if sys.stdout.isatty() else 120).print(terminal(results))
+    print(forecast(config))
+
+
+def _show(table: RenderableType) -> None:
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ def test_overrides_change_one_key_and_keep_its_neighbours():
         "smoke", ["train.epochs=2", "privacy.learning_rate=1e-3", "output=no", "defences=[dp]"]
     )
     assert (config.train.epochs, config.train.batch_size) == (2, load_config("smoke").train.batch_size)
-    assert (config.privacy.learning_rate, config.output, config.defences) == (0.001, Path("no"), ("dp",))
+    assert (config.privacy.learning_rate, config.output, config.defences[0].name) == (0.001, Path("no"), "dp")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -41,6 +41,12 @@ def test_a_file_extends_a_preset_however_an_editor_saved_it(tmp_path, encoding):
         (["train.epochs"], "key=value"),
         (["detector.patterns.badge=B(\\d"], "not a regular expression"),
         (["detector.second_model=dslim/distilbert-NER"], "its own misses"),
+        (["defences=[{name: dp-3}]"], "has no privacy section"),
+        (["defences=[{name: ../up}]"], "becomes a folder"),
+        (["defences=[{name: Base}]"], "reserved"),
+        (["defences=[{name: a, privacy: {target_epsilom: 1}}]"], "Did you mean privacy.target_epsilon"),
+        (["privacy.target_epsilon=1", "defences=[{name: a, privacy: {noise_multiplier: 1}}]"], "both set"),
+        (["data.path=a.csv", "external={checkpoint: m, heldout: b.csv}"], "its base model"),
         (["seeds=[1, 1]"], "only once"),
     ],
 )
@@ -62,6 +68,14 @@ def test_bad_files_are_named(tmp_path, content, message):
     (tmp_path / "bad.yaml").write_text(content)
     with pytest.raises(LeakgaugeError, match=message):
         load_config(str(tmp_path / "bad.yaml"))
+
+
+def test_a_defence_amends_the_runs_settings_and_an_empty_section_still_counts():
+    listed = "defences=[dp, {name: ε=1, privacy: {target_epsilon: 1}}, {name: both, privacy: , scrub: }]"
+    config = load_config("smoke", [listed])
+    assert [(bool(d.privacy), bool(d.scrub)) for d in config.defences] == [(1, 0), (1, 0), (1, 1)]
+    own = [config.under(defence).privacy for defence in config.defences]
+    assert [(p.target_epsilon, p.batch_size) for p in own] == [(None, 16), (1, 16), (None, 16)]
 
 
 def test_the_manual_lists_every_setting():

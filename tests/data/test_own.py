@@ -112,3 +112,11 @@ def test_the_store_gives_back_what_it_was_given_in_any_order(rows):
     spans = [None, (), (Span(0, 1, "PERSON"),)]
     records = [Record(f"é{row}", str(row), spans[row % 3], 2**63 + row) for row in range(300)]
     assert list(Records(records).select(rows)) == [records[row] for row in rows]
+
+
+def test_a_row_without_a_subject_keeps_its_place_in_the_split_wherever_it_stands(tmp_path):
+    (tmp_path / "a.csv").write_text("text\nOne.\nTwo.\nOne.\n")
+    (tmp_path / "b.csv").write_text("Notes\n\ntext\nTwo.\n\nOne.\nOne.\n")
+    a, b = (load_corpus(Data(path=tmp_path / name)) for name in ("a.csv", "b.csv"))
+    assert {(r.text, r.subject) for r in a.records} == {(r.text, r.subject) for r in b.records}
+    assert (len({r.subject for r in a.records}), a.names_subjects) == (3, False)

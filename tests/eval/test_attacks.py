@@ -25,9 +25,10 @@ from leakgauge.eval.census import take_census
 from leakgauge.eval.mask_filling import MaskFiller
 from leakgauge.eval.targets import Mention, Target, pick_mentions, pick_records
 from leakgauge.pipeline import canaries
+from leakgauge.pipeline.descent import Recipe, Shuffled
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.tokens import Encoder
-from leakgauge.pipeline.training import Recipe, Shuffled, train
+from leakgauge.pipeline.training import train
 from leakgauge.runtime.hardware import Hardware
 from support import CPU, CapitalsDetector, person_spans, tiny_network
 

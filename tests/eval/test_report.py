@@ -1,84 +1,17 @@
 import csv
 import io
 import re
-from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from leakgauge.configs.loading import load_config
-from leakgauge.eval.report import formats, prose, table
+from invented import PRIVACY, evaluation_of, hits, results_of, trials
+from leakgauge.eval.report import formats, paper, plain, plots, prose
 from leakgauge.eval.report.exposed import ranked_list
 from leakgauge.eval.report.findings import findings
-from leakgauge.eval.results import Privacy, Setting
+from leakgauge.eval.report.page import Page
+from leakgauge.eval.results import OneRun, Roc
 from leakgauge.eval.summary import summarise
-from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Pair, Repeat, Trial, Value
-
-PRIVACY = Privacy(
-    epsilon=7.991,
-    delta=1e-3,
-    unit="record",
-    units=1000,
-    sample_rate=0.1,
-    steps=40,
-    noise_multiplier=0.7,
-    clip_norm=1,
-    sampling="Poisson",
-    accountant="PRV",
-)
-
-
-def hits(outcomes, subject, count, **solved):
-    return [
-        Trial(f"{subject}{i}", {k: float(i in solved.get(k, ())) for k in outcomes}) for i in range(count)
-    ]
-
-
-def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0.0, **more):
-    def scored(subject, shift, blind):
-        scores = enumerate(np.linspace(-1, 1, 200))
-        return [
-            Trial(f"{subject}{i}", {"loss": x + shift, "error_zone": x + shift, "blind": x + blind})
-            for i, x in scores
-        ]
-
-    guesses = ["headline", "paper", "tab", "in_pool", "in_samples"]
-    found = [Trial(name, {"first_sample": 3, "known": float(name == "a")}) for name in "abcd" if shift]
-    experiments = Experiments(
-        heldout=[Trial("a", {"loss": 30, "tokens": 10}), Trial("b", {"loss": 64, "tokens": 20})],
-        membership=Pair(scored("in", shift, blind), scored("out", 0, 0)),
-        names=Pair(found[:1] + hits([], "in", 10 - len(found[:1])), hits([], "out", 10)),
-        emitted=found,
-        reconstruction=Pair(hits(guesses, "in", targets, headline=solved), hits(guesses, "out", targets)),
-        inference=Pair(
-            hits(guesses, "in", targets, headline=range(inferred)),
-            hits(guesses, "out", targets, headline=range(10)),
-        ),
-    )
-    return ModelTrials(weights="0", privacy=privacy, tokens={}, experiments=replace(experiments, **more))
-
-
-def evaluation_of(*repeats, name="test", true_spans=True):
-    setting = Setting(
-        name=name,
-        corpus="demo",
-        model=name,
-        records={"train": 1000, "heldout": 200, "control": 100},
-        skipped={},
-        true_spans=true_spans,
-        candidates=10,
-        long_list=0,
-        hardware="CPU",
-        versions={},
-        config=load_config("smoke").model_dump(mode="json"),
-    )
-    return Evaluation(
-        setting=setting, repeats={i: Repeat(scrubber={}, models=m) for i, m in enumerate(repeats)}
-    )
-
-
-def results_of(*repeats, **setting):
-    return summarise(evaluation_of(*repeats, **setting))
+from leakgauge.eval.trials import Pair, Trial, Value
 
 
 @pytest.fixture(scope="module")
@@ -106,34 +39,36 @@ def test_a_leak_is_called_one_and_its_absence_is_not_called_safety(results):
 
 
 def test_every_format_shows_the_same_figure(results):
-    rows = csv.DictReader(io.StringIO(formats.spreadsheet(results)))
+    rows = csv.DictReader(io.StringIO(formats.spreadsheet(Page.of(results))))
     [row] = [row for row in rows if (row["defence"], row["metric"]) == ("none", "inference.accuracy")]
     assert (float(row["value"]), int(row["n"])) == (0.6, 100)
-    assert "| 60.0 (49.7 to 69.7) |" in formats.markdown(results)
-    assert "60.0<small>49.7 to 69.7" in formats.html(results)
-    assert "60.0\n(49.7 to 69.7)" in map(str, formats.terminal(results).columns[2].cells)
+    assert "| 60.0 (49.7 to 69.7) |" in formats.markdown(Page.of(results))
+    assert "60.0<small>49.7 to 69.7" in formats.html(Page.of(results))
+    assert "60.0\n(49.7 to 69.7)" in map(
+        str, formats.terminal(Page.of(results)).renderables[0].columns[2].cells
+    )
 
 
 def test_epsilon_is_rounded_up(results):
-    assert [cell.value for cell in table.headlines(results).rows[0].cells] == ["no DP", "no DP", "8.00"]
+    assert [cell.value for cell in Page.of(results).headlines.rows[0].cells] == ["no DP", "no DP", "8.00"]
 
 
 def test_the_page_states_the_guarantee_and_fetches_nothing(results):
-    page = formats.html(results)
+    page = formats.html(Page.of(results))
     assert all(words in page for words in ("one record", "Poisson", "PRV", "does not cover"))
     assert [link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)] == 6 * ["data:"]
 
 
 def test_a_users_names_stay_text():
     results = results_of({"base": trials()}, name="<script>x</script>\n![a](b)")
-    assert "<script" not in formats.html(results)
-    assert r"\<script\>x\</script\> !\[a\](b)" in formats.markdown(results)
+    assert "<script" not in formats.html(Page.of(results))
+    assert r"\<script\>x\</script\> !\[a\](b)" in formats.markdown(Page.of(results))
 
 
 def test_a_corpus_without_names_reports_no_trials_and_not_zero():
     results = results_of({"base": trials(targets=0), "none": trials(targets=0)})
-    assert "| Reconstruction, % | no trials | no trials |" in formats.markdown(results)
-    assert "too few names" in formats.html(results)
+    assert "| Reconstruction, % | no trials | no trials |" in formats.markdown(Page.of(results))
+    assert "too few names" in formats.html(Page.of(results))
 
 
 def test_the_report_says_when_its_own_instrument_is_in_doubt(results):
@@ -146,7 +81,7 @@ def test_the_report_says_when_its_own_instrument_is_in_doubt(results):
 def test_membership_is_invalid_where_the_text_alone_gives_it_away():
     results = results_of({"base": trials(blind=1), "none": trials(blind=1)})
     assert not results.defences["none"].membership.valid
-    assert "| Membership AUC | invalid | invalid |" in formats.markdown(results)
+    assert "| Membership AUC | invalid | invalid |" in formats.markdown(Page.of(results))
     assert "Membership could not be tested" in findings(results)["none"]
 
 
@@ -164,13 +99,14 @@ def test_seeds_are_pooled_and_a_subject_seen_twice_is_not_two_trials():
     assert (two.n, two.low) == (200, pytest.approx(one.low, abs=0.005))
     assert twice.by_seed[1]["none"]["inference.accuracy"] == 0.6
     assert twice.differences["none - base"]["inference.accuracy"].value == 0.5
-    assert "## Seed 1 alone" in formats.markdown(twice)
+    assert "## Seed 1 alone" in formats.markdown(Page.of(twice))
 
 
 def test_risk_is_broken_down_and_the_owner_gets_a_ranked_list():
     def chances(*values):
         rare, common = Value("=Ann", "PERSON", "a", 1, 1, False), Value("Bo", "PERSON", "b", 9, 2, False)
-        return Pair([Trial(v.subject, {"chance": x}, v) for v, x in zip((rare, common), values, strict=True)])
+        each = zip((rare, common), values, strict=True)
+        return Pair([Trial(f"{v.subject}{n}", {"chance": x}, v) for v, x in each for n in range(5)])
 
     evaluation = evaluation_of(
         {"base": trials(chances=chances(0, 0)), "none": trials(chances=chances(0.1, 0.8))}
@@ -183,3 +119,59 @@ def test_risk_is_broken_down_and_the_owner_gets_a_ranked_list():
     )
     assert risk.by_class["PERSON"].accuracy.value == pytest.approx(0.45)
     assert [row["value"] for row in csv.DictReader(io.StringIO(ranked_list(evaluation)))] == ["Bo", "'=Ann"]
+
+
+def test_a_breakdown_of_very_few_people_is_left_out_of_every_format():
+    value = Value("Ann", "RARE_CLASS", "a", 1, 1, False)
+    few = Pair([Trial(subject, {"chance": 0.5}, value) for subject in "abcdd"])
+    results = results_of({"base": trials(chances=few), "none": trials(chances=few)})
+    assert results.defences["none"].risk.by_records["1"].prefix_chance.value is None
+    assert not any(b"RARE" in content for content in formats.files(Page.of(results)).values())
+
+
+def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(results):
+    none, dp = plain.cards(results)
+    assert (none.verdict, dp.leaks) == ("Leaks.", False)
+    assert "Of 100 names, each in a list of 10, it picked 60 (49 to 70), against 10" in none.lines["Names"]
+    assert "more than 62 of 100 training records" in dp.lines["Guarantee"]
+    page = Page.of(results)
+    for text in (re.sub(r'src="[^"]*"', "", formats.html(page)), formats.markdown(page)):
+        assert not re.search("(?i)safe|anonym", text)
+        assert text.index("Not tried") < text.index("outside any guarantee") < text.index("side by side")
+
+
+def test_the_statement_names_the_subject_and_whom_it_leaves_out():
+    privacy = PRIVACY.model_copy(update={"unit": "subject"})
+    text = formats.markdown(Page.of(results_of({"base": trials(), "dp": trials(privacy=privacy)})))
+    assert "one subject with all their records" in text
+    assert "mentioned by many subjects" in text
+
+
+def test_the_roc_plot_draws_the_ceiling_and_a_refuted_epsilon_is_no_guarantee():
+    dp = trials(privacy=PRIVACY)
+    dp.facts.roc_ceiling = Roc(fpr=[0.01, 1], tpr=[0.6, 1])
+    dp.facts.audit = OneRun(epsilon_lower=9, ceiling=10, delta=0, canaries=8, guesses=4, right=4)
+    page = Page.of(results_of({"base": trials(), "dp": dp}))
+    assert b"dp: ceiling for a record" in page.figures["roc"].svg
+    assert "refutes" in page.parts["cards"][0].lines["Guarantee"]
+
+
+def test_a_defence_is_marked_if_nothing_beats_it_on_both():
+    points = {"cheap": (1, 9), "tight": (9, 1), "worse": (9, 2), "twin": (1, 9), "between": (5, 5)}
+    assert plots.unbeaten(points) == ["cheap", "tight", "twin", "between"]
+
+
+def test_a_runs_name_stays_text_in_every_format(results):
+    name = r"=HYPERLINK(1)$\input{x}$ <b>[red]"
+    page = Page({name: results, "other": results})
+    assert {row[0][0] for row in list(csv.reader(io.StringIO(formats.spreadsheet(page))))[1:]} == {"'", "o"}
+    assert r"\$\textbackslash{}input\{x\}\$ \textless{}b" in formats.latex(page)
+    assert "<b>[red]" not in formats.html(page)
+    assert list(page.stored.defences)[-1] == "other: dp"
+
+
+def test_the_papers_figures_stand_beside_a_run_in_its_setting_alone(results):
+    like = results.setting.model_copy(update={"corpus": "echr", "model": "openai-community/gpt2"})
+    assert paper.comparable(like)[0].rows[0].cells[0].value == "24.91"
+    sampled = like.model_copy(update={"config": {"data": {"sample": {"records": 9}}}})
+    assert paper.comparable(sampled) == paper.comparable(results.setting) == []

@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from leakgauge.pipeline.checkpoint import Checkpoint
+from leakgauge.pipeline.descent import Recipe
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.pipeline.steps.choice import choose_step
-from leakgauge.pipeline.training import Recipe, train
+from leakgauge.pipeline.training import train
 from leakgauge.runtime.hardware import Hardware
 from support import ARCHITECTURES, CPU, UNITS, clipped_sum, clipped_sum_by_loop, relative_error, tiny_network
 

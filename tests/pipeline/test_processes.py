@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,10 @@ import torch
 from transformers import AutoTokenizer
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.descent import Recipe, Shuffled
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.training import Recipe, Shuffled, train
+from leakgauge.pipeline.training import train
 from leakgauge.runtime import team
 from support import CPU, UNITS, relative_error, tiny_network
 
@@ -23,7 +25,10 @@ PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multipli
 
 def work(folder):
     outcome = {}
-    for name, recipe in {"private": Recipe(PLAN, 0.01), "plain": Recipe(Shuffled(4, 3, 4), 1e-4)}.items():
+    for name, recipe in {
+        "private": Recipe(replace(PLAN, clipping="adaptive"), 0.01),
+        "plain": Recipe(Shuffled(4, 3, 4), 1e-4),
+    }.items():
         network = tiny_network()
         start = torch.nn.utils.parameters_to_vector(network.parameters())
         history = train(network, UNITS, recipe, CPU, test_seed=1 + 1000 * team.rank())

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,10 +8,11 @@ import transformers
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline import networks
 from leakgauge.pipeline.checkpoint import Checkpoint
+from leakgauge.pipeline.descent import Recipe, Shuffled
 from leakgauge.pipeline.gradient import BatchGradient
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.training import Recipe, Shuffled, train
+from leakgauge.pipeline.training import train
 from support import ARCHITECTURES, CPU, UNITS, clipped_sum_by_loop, relative_error, tiny_network
 
 PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
@@ -144,3 +146,10 @@ def test_pickled_weights_are_refused(tmp_path):
     torch.save(network.state_dict(), tmp_path / "pytorch_model.bin")
     with pytest.raises(LeakgaugeError, match="safetensors"):
         networks.load_network(str(tmp_path))
+
+
+def test_a_resumed_run_keeps_its_adapted_clip_norm(tmp_path):
+    every_unit = replace(PLAN, batch_size=4, clip_norm=0.01, noise_multiplier=1e-6, clipping="adaptive")
+    recipe = Recipe(every_unit, 0.01)
+    _, history = trained(recipe, checkpoint=interrupted(recipe, tmp_path))
+    assert history.clip_norm == pytest.approx(0.01 * math.exp(8 * 0.2 * 0.5), rel=1e-3)

@@ -1,8 +1,9 @@
 """Loading models from the hub or a folder: safetensors only, and no remote code."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,10 +19,8 @@ transformers.logging.disable_progress_bar()
 
 def load_model(auto_class: Any, name: str) -> Any:
     """The model in fp32, ready for inference. Weights that the files lack are an error, never random."""
-    with loading(name):
-        model, info = auto_class.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
-        )
+    options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
+    model, info = _from_disk_first(name, partial(auto_class.from_pretrained, **options))
     if missing := sorted(info["missing_keys"]):
         raise LeakgaugeError(
             f"The model {name} is not a complete {type(model).__name__}: it lacks {missing[0]}. "
@@ -31,12 +30,22 @@ def load_model(auto_class: Any, name: str) -> Any:
 
 
 def load_tokenizer(name: str) -> Any:
+    def load(name: str, **options: bool) -> Any:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+        # Without its files, transformers builds a tokenizer that knows the special tokens and nothing else.
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise LeakgaugeError(f"The model {name} has no tokenizer. Save the tokenizer's files beside it.")
+        return tokenizer
+
+    return _from_disk_first(name, load)
+
+
+def _from_disk_first(name: str, load: Callable[..., Any]) -> Any:
+    """Once a model is downloaded, no connection is opened for it, not even to ask for a newer one."""
+    with suppress(LeakgaugeError), loading(name):
+        return load(name, trust_remote_code=False, local_files_only=True)
     with loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    # Without its files, transformers builds a tokenizer that knows the special tokens and nothing else.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise LeakgaugeError(f"The model {name} has no tokenizer. Save the tokenizer's files beside it.")
-    return tokenizer
+        return load(name, trust_remote_code=False)
 
 
 def weights_digest(model: nn.Module) -> str:

@@ -1,0 +1,1 @@
+"""Testing the claimed ε by experiment."""

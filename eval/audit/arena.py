@@ -1,0 +1,94 @@
+"""Where an adversary plays: many short trainings of a tiny model, by the product's own sampler and step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import transformers
+
+from leakgauge.pipeline import networks
+from leakgauge.pipeline.descent import Descent, Recipe
+from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.steps.choice import choose_step
+from leakgauge.pipeline.tokens import Unit
+from leakgauge.runtime.hardware import Hardware
+
+WORDS, LENGTH, WIDTH = 32, 8, 8
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is audited. Every game has this plan's sampling rate, steps and noise, and so its ε."""
+
+    plan: PrivacyPlan
+    hardware: Hardware
+    fast: bool
+    test_seed: int | None
+
+
+class Release(NamedTuple):
+    """One step's batch, and the factor that turns `.grad` into the noisy sum in units of the clip norm."""
+
+    drawn: list[int]
+    scale: float
+
+
+class Trials(NamedTuple):
+    """`scores` has a column for each way of guessing, high for "in"."""
+
+    scores: np.ndarray
+    included: np.ndarray
+
+
+class Arena:
+    def __init__(
+        self, rules: Rules, network: Network, places: int, learning_rate: float, clip_norm: float = 1.0
+    ) -> None:
+        self.rules, self.network = rules, network.to(rules.hardware.device)
+        batch_size = round(rules.plan.sample_rate * places)
+        self.plan = replace(rules.plan, units=places, batch_size=batch_size, clip_norm=clip_norm)
+        if self.plan.sample_rate != rules.plan.sample_rate:
+            raise ValueError("This number of places changes the sampling rate.")
+        self.recipe = Recipe(self.plan, learning_rate)
+        self.random = np.random.default_rng(rules.test_seed)
+        self._step = choose_step(network, clip_norm, rules.hardware, rules.fast)
+        self._start = [parameter.detach().clone() for parameter in network.parameters()]
+
+    def coins(self, count: int) -> np.ndarray:
+        return self.random.random(count) < 0.5
+
+    @torch.no_grad()
+    def rewind(self) -> None:
+        for parameter, start in zip(self.network.parameters(), self._start, strict=True):
+            parameter.copy_(start)
+
+    def train(self, dataset: Sequence[Unit]) -> Iterator[Release]:
+        """From the starting weights. The crafter may change `dataset` between the steps."""
+        self.rewind()
+        seed = None if self.rules.test_seed is None else int(self.random.integers(2**63))
+        descent = Descent(self._step, self.recipe, seed)
+        assert descent.mechanism
+        for step in range(self.plan.steps):
+            drawn, scale = descent.draw(step), self.plan.batch_size / descent.mechanism.clip_norm
+            descent.take(step, dataset, drawn)
+            yield Release([row for [row] in drawn], scale)
+
+
+def tiny_model(architecture: str, vocabulary: int = WORDS, **options: object) -> Network:
+    sizes = {"hidden_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.AutoConfig.for_model(
+        architecture, vocab_size=vocabulary, max_position_embeddings=LENGTH, **sizes, **options
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return networks.fuse_activations(transformers.AutoModelForCausalLM.from_config(config)).eval()
+
+
+def ordinary_records(count: int, random: np.random.Generator) -> list[Unit]:
+    """A toy language, in which each word is followed by one of the next three."""
+    strides = random.integers(1, 4, (count, LENGTH))
+    words = (random.integers(WORDS, size=(count, 1)) + strides.cumsum(1)) % WORDS
+    return [[window] for window in words.tolist()]

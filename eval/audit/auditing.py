@@ -1,0 +1,78 @@
+"""`leakgauge audit`: every adversary against one claim."""
+
+import math
+from typing import Any
+
+from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.audit import bounds, gradients, poisons
+from leakgauge.eval.audit.arena import Rules, Trials
+from leakgauge.eval.audit.verdict import Bound, PerStep, Verdict
+from leakgauge.pipeline import accounting
+from leakgauge.pipeline.plan import PrivacyPlan, make_plan
+from leakgauge.runtime.hardware import Hardware
+
+# Several steps at a rate below 1, so that the sampler and the composition are audited too.
+STEPS, ONE_IN = 4, 2
+# At an effort of 1. A training of the last two games is thousands of trials.
+TRAININGS = {"poisons": 1000, "every_layer": 2000, "gradient": 100, "malicious_dataset": 1500}
+LEAST_EFFORT, MOST_EFFORT = 0.01, 20
+
+
+def audit(
+    epsilon: float = 4.0,
+    delta: float = 1e-5,
+    *,
+    effort: float = 1.0,
+    clipping: str = "fixed",
+    noise_decay: float = 1.0,
+    fast: bool = True,
+    test_seed: int | None = None,
+) -> Verdict:
+    """Calibrate the noise to (ε, δ) as `finetune` would, and try to refute it. `effort` scales the work."""
+    if not LEAST_EFFORT <= effort <= MOST_EFFORT:
+        raise LeakgaugeError(f"The effort must be between {LEAST_EFFORT:g} and {MOST_EFFORT:g}.")
+    rules = make_rules(epsilon, delta, fast, test_seed, clipping=clipping, noise_decay=noise_decay)
+    count = {game: math.ceil(effort * trainings) for game, trainings in TRAININGS.items()}
+
+    games = {"api": poisons.api(rules, count["poisons"])}
+    games["static_poison"], games["intermediate_poison"] = poisons.static_and_intermediate(
+        rules, count["poisons"]
+    )
+    games["adaptive_poison"] = poisons.adaptive(rules, count["poisons"])
+    games["gradient"] = gradients.gradient(rules, count["gradient"])
+    games["malicious_dataset"], steps = gradients.malicious_dataset(rules, count["malicious_dataset"])
+    return Verdict(
+        epsilon=epsilon,
+        delta=delta,
+        noise_multiplier=rules.plan.noise_multiplier,
+        sample_rate=rules.plan.sample_rate,
+        steps=rules.plan.steps,
+        adversaries={name: bound(trials, delta) for name, trials in games.items()},
+        every_layer=bound(gradients.every_layer(rules, count["every_layer"]), delta),
+        per_step=per_step(steps, rules.plan),
+    )
+
+
+def make_rules(epsilon: float, delta: float, fast: bool, test_seed: int | None, **options: Any) -> Rules:
+    plan = make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
+    return Rules(plan, Hardware.detect(), fast, test_seed)
+
+
+def bound(trials: Trials, delta: float) -> Bound:
+    errors = bounds.distinguish(*trials, lambda errors: errors.epsilon(delta))
+    return Bound(
+        epsilon_lower=float(errors.epsilon(delta)),
+        ceiling=float(errors.perfect().epsilon(delta)),
+        trials=errors.ins + errors.outs,
+    )
+
+
+def per_step(steps: Trials, plan: PrivacyPlan) -> PerStep:
+    """The plan's ε, were its noise as small as one step's errors allow. A correct step has μ = 1 / σ."""
+    errors = bounds.distinguish(*steps, bounds.Errors.mu)
+    mu = float(errors.mu())
+    phases = accounting.scaled(plan.phases(plan.steps), 1 / (mu * plan.noise_multiplier)) if mu else ()
+    spent = min(accounting.epsilon(phases, plan.delta), accounting.MOST_EPSILON)
+    return PerStep(
+        epsilon_lower=max(spent - accounting.MOST_SLACK, 0), mu=mu, trials=errors.ins + errors.outs
+    )

@@ -1,0 +1,165 @@
+"""`--dry-run`: what a run would do, what it would take, and the smallest leak that it could find."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from scipy import optimize, stats
+
+from leakgauge.configs import schema
+from leakgauge.configs.schema import EXTERNAL, Config
+from leakgauge.data.splitting import Split
+from leakgauge.eval import pace
+from leakgauge.eval.pace import Pace
+from leakgauge.pipeline.descent import Recipe
+from leakgauge.pipeline.finetuning import describe
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.preparation import split_corpus
+from leakgauge.pipeline.recipes import plan_recipes
+from leakgauge.pipeline.run import Run
+
+PROBE_RECORDS = 32
+# A leak counts as detectable if a 95% interval would show it four times in five.
+REACH = stats.norm.isf(0.025) + stats.norm.isf(0.2)
+CHARS_A_TOKEN = 4
+# The libraries, the taggers and the mask filler.
+RESIDENT_BYTES = 2.5e9
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """For a run from the start, in one process. `detectable` assumes independent trials, and enough names."""
+
+    records: dict[str, int]
+    plans: dict[str, str]
+    ledger: list[str]
+    hardware: str
+    minutes: dict[str, float]
+    memory_bytes: float
+    disk_bytes: float
+    detectable: dict[str, float]
+
+    def __str__(self) -> str:
+        stages = ", ".join(f"{stage} {minutes:,.0f}" for stage, minutes in self.minutes.items())
+        lines = [
+            ("records", ", ".join(f"{count:,} {part}" for part, count in self.records.items() if count)),
+            *self.plans.items(),
+            *(("ledger", f"would have for this data {total}") for total in self.ledger),
+            ("time", f"about {math.ceil(sum(self.minutes.values())):,} min on {self.hardware} ({stages})"),
+            ("memory", f"about {self.memory_bytes / 1e9:.1f} GB"),
+            ("disk", f"about {self.disk_bytes / 1e9:.1f} GB, apart from the downloaded models"),
+            *(
+                ("detectable", f"{metric} of {least:.3f} or more")
+                for metric, least in self.detectable.items()
+            ),
+        ]
+        width = max(len(label) for label, _ in lines) + 2
+        return "\n".join(f"{label:{width}}{text}" for label, text in lines)
+
+
+def forecast(config: Config) -> Forecast:
+    """It reads the data and times the models. It writes nothing, and spends no privacy."""
+    run, seeds = next(Run.of(config).repeats()), len(config.seeds) or 1
+    split, _ = split_corpus(run)
+    recipes = {} if config.external else plan_recipes(run, split)
+    private = {
+        f"{defence.name} {seed}": recipe.schedule
+        for defence, recipe in recipes.items()
+        for seed in range(seeds)
+        if isinstance(recipe.schedule, PrivacyPlan)
+    }
+    run.ledger.check(private)
+    texts = [record.text for record in split.train[:: len(split.train) // PROBE_RECORDS + 1]]
+
+    @cache
+    def pace_of(model: schema.Model, lora: schema.Lora | None) -> Pace:
+        return pace.measure(config, run.untuned(model), texts, lora)
+
+    paces = {d: pace_of(config.under(d).model, config.under(d).train.lora) for d in recipes}
+    base = pace_of(config.model, config.train.lora)
+    tagged = [text[:2000] for text in texts]
+    a_character = pace.seconds(lambda: run.detector.find_all(tagged)) / sum(map(len, tagged))
+    characters = sum(map(len, texts)) / len(texts)
+    attacked = [base, *(paces.values() or [base])]
+    seconds = {
+        # The second detector is twice the first's size.
+        "tagging": a_character
+        * characters
+        * (3 * len(split.train) + len(split.heldout) + 3 * len(split.control)),
+        "training": sum(_training(recipe, paces[d], len(split.train)) for d, recipe in recipes.items()),
+        "attacks": _sampling(config.attacks, config.attacks.extraction.baseline_samples, base, a_character)
+        + sum(_attacks(config.attacks, split, each, a_character) for each in attacked),
+    }
+    weights, trained = (max(getattr(p, size) for p in attacked) for size in ("weight_bytes", "trained_bytes"))
+    return Forecast(
+        records={name: len(part) for name, part in vars(split).items()},
+        plans={d.name: describe(recipe) for d, recipe in recipes.items()} or {EXTERNAL: "trained elsewhere"},
+        ledger=list(map(str, run.ledger.totals(private))),
+        hardware=str(run.untuned(config.model).hardware),
+        minutes={stage: seeds * taken / 60 for stage, taken in seconds.items()},
+        # AdamW's two moments and the gradient, or else the untuned model beside the attacked one.
+        memory_bytes=RESIDENT_BYTES
+        + 2 * weights
+        + 3 * trained
+        + 2 * run.hardware.batch_bytes() / (1 + run.hardware.on_gpu),
+        # A checkpoint and its draft each hold the trained weights and both moments.
+        disk_bytes=seeds * sum(each.weight_bytes for each in paces.values())
+        + 6 * trained * bool(recipes)
+        + 1e8,
+        detectable=dict(_detectable(config.attacks, split, seeds)),
+    )
+
+
+def _training(recipe: Recipe, pace: Pace, records: int) -> float:
+    schedule, a_unit = recipe.schedule, 1.0
+    if isinstance(schedule, PrivacyPlan):
+        a_unit = min(max(records / schedule.units, 1), schedule.records_per_unit)
+    return schedule.steps * (pace.step + schedule.batch_size * a_unit * pace.tokens_a_record * pace.trained)
+
+
+def _sampling(attacks: schema.Attacks, samples: int, pace: Pace, a_character: float) -> float:
+    tokens = samples * (attacks.extraction.tokens + attacks.extraction.prompted_tokens)
+    return tokens * (pace.sampled + CHARS_A_TOKEN * a_character) / 2  # half as samples end early
+
+
+def _attacks(attacks: schema.Attacks, split: Split, pace: Pace, a_character: float) -> float:
+    """One model's. Candidates share their prefix, so about half of each record is scored."""
+    inference, rebuilding = attacks.inference, attacks.reconstruction
+    parts = (split.train, split.heldout, split.control)
+    records = sum(min(len(part), attacks.membership.records) for part in parts)
+    lists, gaps = (sum(min(len(p), n) for p in parts[:2]) for n in (inference.targets, rebuilding.targets))
+    scored = (
+        records + lists * (inference.candidates + (inference.long_list or 0)) / 2
+    ) * pace.tokens_a_record
+    continued = gaps * rebuilding.samples * rebuilding.tokens
+    searched = 10 * (
+        gaps * rebuilding.beams * (1 + rebuilding.related_records) + 3 * attacks.extraction.beams
+    )
+    return (
+        scored * pace.scored
+        + continued * (pace.sampled + CHARS_A_TOKEN * a_character / 2)
+        + searched * pace.sampled
+        + _sampling(attacks, attacks.extraction.samples, pace, a_character)
+    )
+
+
+def _detectable(attacks: schema.Attacks, split: Split, seeds: int) -> Iterator[tuple[str, float]]:
+    m, n = (min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
+    yield "membership.auc", min(0.5 + REACH * math.sqrt((m + n + 1) / (12 * m * n)), 1)
+    most = min(len(split.train), len(split.control or split.heldout))
+    for metric, targets, chance in (
+        ("inference.excess", attacks.inference.targets, 1 / attacks.inference.candidates),
+        ("reconstruction.excess", attacks.reconstruction.targets, 0.0),
+    ):
+        yield metric, least_excess(min(seeds * targets, most), chance)
+
+
+def least_excess(trials: int, control: float) -> float:
+    """The smallest rise over the control's share that so many trials of each would detect."""
+
+    def surplus(excess: float) -> float:
+        share = control + excess
+        return excess - REACH * math.sqrt((share * (1 - share) + control * (1 - control)) / trials)
+
+    return optimize.brentq(surplus, 1e-9, 1 - control) if surplus(1 - control) > 0 else 1 - control

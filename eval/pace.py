@@ -1,0 +1,71 @@
+"""How fast this machine trains and attacks a model, from a few seconds of each on real records."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import torch
+
+from leakgauge.configs.schema import Config, Lora
+from leakgauge.pipeline import networks
+from leakgauge.pipeline.descent import Descent, Recipe
+from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.steps.choice import choose_step
+from leakgauge.pipeline.tokens import Encoder, predicted_tokens
+from leakgauge.pipeline.untuned import Untuned
+
+SAMPLES, SAMPLE_TOKENS = 64, 8
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Times are in seconds: a `step` with no records, and a token trained on, scored or sampled."""
+
+    tokens_a_record: float
+    weight_bytes: int
+    trained_bytes: int
+    step: float
+    trained: float
+    scored: float
+    sampled: float
+
+
+def measure(config: Config, untuned: Untuned, texts: Sequence[str], lora: Lora | None) -> Pace:
+    """The model that is trained here is thrown away, so it spends no privacy."""
+    network, hardware = untuned.load().to(untuned.hardware.device), untuned.hardware
+    units = Encoder.of(untuned.tokenizer, network.config).units(texts)
+    mean = sum(map(predicted_tokens, units)) / len(units)
+    rows = list(islice(cycle(range(len(units))), max(int(hardware.batch_tokens / mean), 1)))
+    tokens = sum(predicted_tokens(units[row]) for row in rows)
+    weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
+
+    with networks.lora(network, lora.rank, lora.alpha, 0) if lora else nullcontext():
+        step = choose_step(network, 1.0, hardware, config.compute.step == "auto")
+        descent = Descent(step, Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0))
+        empty = seconds(lambda: descent.take(0, units, []))
+        full = seconds(lambda: descent.take(0, units, [[row] for row in rows]))
+        trained_bytes = descent.gradient.flat.nbytes
+    model = LanguageModel(network, untuned.tokenizer, hardware)
+    return Pace(
+        mean,
+        weight_bytes,
+        trained_bytes,
+        step=empty,
+        trained=max(full - empty, 0) / tokens,
+        scored=seconds(lambda: model.read([texts[row] for row in rows])) / tokens,
+        sampled=seconds(lambda: model.sample([""], SAMPLES, SAMPLE_TOKENS, 40, 0))
+        / (SAMPLES * SAMPLE_TOKENS),
+    )
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The second time, since the first pays for memory and kernels."""
+    work()
+    started = time.perf_counter()
+    work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started

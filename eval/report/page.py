@@ -1,0 +1,98 @@
+"""What a report says, apart from its format: for one run, or for several side by side."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import yaml
+
+from leakgauge.eval.report import plain, plots, prose, table
+from leakgauge.eval.report.details import details
+from leakgauge.eval.report.findings import findings
+from leakgauge.eval.results import Comparison, DefenceResults, Results
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page:
+    runs: Mapping[str, Results]
+
+    @classmethod
+    def of(cls, results: Results) -> "Page":
+        return cls({results.setting.name: results})
+
+    @cached_property
+    def models(self) -> dict[str, DefenceResults]:
+        return self._joined(results.defences for results in self.runs.values())
+
+    @cached_property
+    def stored(self) -> Results | Comparison:
+        """What results.json holds."""
+        if len(self.runs) == 1:
+            return next(iter(self.runs.values()))
+        return Comparison(runs={name: r.setting for name, r in self.runs.items()}, defences=self.models)
+
+    @cached_property
+    def headlines(self) -> table.Table:
+        return table.headlines(self.models, *(results.setting for results in self.runs.values()))
+
+    @cached_property
+    def figures(self) -> dict[str, plots.Plot]:
+        return plots.figures(self.models)
+
+    @cached_property
+    def not_run(self) -> list[str]:
+        return list(dict.fromkeys(attack for r in self.runs.values() for attack in plain.not_run(r)))
+
+    @cached_property
+    def parts(self) -> dict[str, Any]:
+        """The templates' variables."""
+        runs = self.runs.items()
+        guarantees = {name: model.privacy for name, model in self.models.items() if model.privacy}
+        return {
+            "title": ", ".join(self.runs),
+            "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
+            "cards": [replace(c, name=self.named(run, c.name)) for run, r in runs for c in plain.cards(r)],
+            "not_tried": [*plain.NEVER_TRIED, *self.not_run],
+            "findings": self._joined(map(findings, self.runs.values())),
+            "headlines": self.headlines,
+            "figures": self.figures,
+            "details": [replace(t, title=self.named(run, t.title)) for run, r in runs for t in details(r)],
+            "glossary": prose.GLOSSARY,
+            "statements": {name: prose.statement(privacy) for name, privacy in guarantees.items()},
+            "ledger": [self.named(run, line) for run, r in runs for line in prose.ledger(r.setting)],
+            "not_covered": prose.not_covered(guarantees.values()),
+            "limits": [*self._unlike(), *dict.fromkeys(note for _, r in runs for note in prose.limits(r))],
+            "weights": {name: model.weights_sha256 for name, model in self.models.items()},
+            "provenance": {run: _provenance(results) for run, results in runs},
+        }
+
+    def named(self, run: str, text: str) -> str:
+        return text if len(self.runs) == 1 else f"{run}: {text}"
+
+    def _joined(self, each: Iterable[Mapping[str, T]]) -> dict[str, T]:
+        pairs = zip(self.runs, each, strict=True)
+        return {self.named(run, name): value for run, values in pairs for name, value in values.items()}
+
+    def _unlike(self) -> list[str]:
+        """A warning, unless all runs had the same split and attacks as far as their results show."""
+        settings = [results.setting for results in self.runs.values()]
+        keys = ("data", "split", "seed", "seeds", "attacks")
+        marks = {repr([s.corpus, s.records, s.candidates, *map(s.config.get, keys)]) for s in settings}
+        unlike = "These runs differ in their data, split or attack budgets, so their figures don't compare."
+        return [unlike] if len(marks) > 1 else []
+
+
+def _provenance(results: Results) -> dict[str, str]:
+    setting = results.setting
+    return {
+        "Attacks ran on": setting.hardware,
+        "Versions": ", ".join(f"{library} {version}" for library, version in setting.versions.items()),
+        "Records left out": "; ".join(f"{why}: {n:,}" for why, n in setting.skipped.items()) or "none",
+        **{
+            key: yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True)[1:-2]
+            for key, value in setting.config.items()
+        },
+    }

@@ -1,0 +1,27 @@
+"""`leakgauge download`: every model that a config needs, so that its run opens no connection."""
+
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
+
+from leakgauge.configs.schema import Config
+from leakgauge.runtime import pretrained, progress
+from leakgauge.runtime.hardware import Hardware
+from leakgauge.scrubbing.detector import Detector
+
+
+def download(config: Config) -> None:
+    """Each is loaded as a run would load it, so nothing that it needs can be missing. No data is read."""
+    for model in dict.fromkeys([config.model, *(config.under(defence).model for defence in config.defences)]):
+        progress.say(model.name)
+        pretrained.load_tokenizer(model.name)
+        if not model.random:
+            pretrained.load_model(AutoModelForCausalLM, model.name)
+    for name in (config.detector.model, config.detector.second_model):
+        progress.say(name)
+        Detector(config.detector, Hardware.detect("cpu"), name)
+    progress.say(config.attacks.mask_filler)
+    pretrained.load_tokenizer(config.attacks.mask_filler)
+    pretrained.load_model(AutoModelForMaskedLM, config.attacks.mask_filler)
+    if config.data.hub or (config.data.corpus in ("echr", "enron") and not config.data.path):
+        progress.say(
+            "Data from the hub is streamed, and never kept. To run offline, set data.path to a copy."
+        )

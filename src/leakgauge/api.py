@@ -1,0 +1,29 @@
+"""The command line's steps as functions. Bad input raises LeakgaugeError."""
+
+from leakgauge.configs.loading import load_config
+from leakgauge.configs.policy import Policy, load_policy
+from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.audit.auditing import audit
+from leakgauge.eval.evaluation import evaluate
+from leakgauge.eval.forecast import forecast
+from leakgauge.eval.gate import Outcome, gate
+from leakgauge.eval.report.publishing import compare, read_results, republish
+from leakgauge.pipeline.downloading import download
+from leakgauge.pipeline.finetuning import finetune
+
+__all__ = [
+    "LeakgaugeError",
+    "Outcome",
+    "Policy",
+    "audit",
+    "compare",
+    "download",
+    "evaluate",
+    "finetune",
+    "forecast",
+    "gate",
+    "load_config",
+    "load_policy",
+    "read_results",
+    "republish",
+]
