@@ -36,7 +36,7 @@ Spans = tuple[Span, ...]
 
 @dataclass(frozen=True, repr=False)
 class Record:
-    """One unit of privacy. `subject` is whom it is about; `spans` is its PII, if that is known.
+    """A text. `subject` is whom it is about; `spans` is its PII, if that is known.
 
     The split adds `family`, which a record shares with its copies. Tagging adds `masked`, the spans that
     the scrubber replaces.

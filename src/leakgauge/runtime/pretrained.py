@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import torch
@@ -19,8 +18,18 @@ transformers.logging.disable_progress_bar()
 
 def load_model(auto_class: Any, name: str) -> Any:
     """The model in fp32, ready for inference. Weights that the files lack are an error, never random."""
-    options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
-    model, info = _from_disk_first(name, partial(auto_class.from_pretrained, **options))
+
+    def load(name: str, **options: bool) -> Any:
+        return auto_class.from_pretrained(
+            name,
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+            adapter_kwargs={"local_files_only": options["local_files_only"]},  # its search has its own switch
+            **options,
+        )
+
+    model, info = _from_disk_first(name, load)
     if missing := sorted(info["missing_keys"]):
         raise LeakgaugeError(
             f"The model {name} is not a complete {type(model).__name__}: it lacks {missing[0]}. "
@@ -45,7 +54,7 @@ def _from_disk_first(name: str, load: Callable[..., Any]) -> Any:
     with suppress(LeakgaugeError), loading(name):
         return load(name, trust_remote_code=False, local_files_only=True)
     with loading(name):
-        return load(name, trust_remote_code=False)
+        return load(name, trust_remote_code=False, local_files_only=False)
 
 
 def weights_digest(model: nn.Module) -> str:
