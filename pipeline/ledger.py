@@ -81,13 +81,18 @@ class Ledger:
 
     def enter(self, attempt: str, plan: PrivacyPlan) -> None:
         """In full and before the first step, since a checkpoint may be read at any time after it."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(f"{self.path}.lock"):
-            self.check({attempt: plan})
-            draft = Path(f"{self.path}.draft")
-            draft.touch(mode=0o600)
-            draft.write_bytes(to_json(_File(1, self._read() | {attempt: Entry(self._sketch, plan)})))
-            draft.replace(self.path)
+        draft = Path(f"{self.path}.draft")
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(f"{self.path}.lock"):
+                self.check({attempt: plan})
+                draft.touch(mode=0o600)
+                draft.write_bytes(to_json(_File(1, self._read() | {attempt: Entry(self._sketch, plan)})))
+                draft.replace(self.path)
+        except OSError as error:
+            raise LeakgaugeError(
+                f"Cannot write the ledger {self.path}: {error.strerror}. Mend that, or set ledger.path."
+            ) from error
 
     def _read(self) -> dict[str, Entry]:
         if not self.path.exists():

@@ -92,7 +92,7 @@ def test_the_researchers_job(follow, leakgauge):
     assert 8 < sweep["setting"]["ledger"][0]["epsilon"] < 12
     joint = json.loads(Path("runs/both/results.json").read_text("utf-8"))["defences"]
     assert (joint["variants: larger"]["base"], joint["variants: surrogates"]["scrub"]) == (
-        "base.larger",
+        "variants: base.larger",
         "surrogate",
     )
     assert len({model["weights_sha256"] for model in joint.values()}) == len(joint) - 1 == 10

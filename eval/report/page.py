@@ -1,9 +1,9 @@
 """What a report says, apart from its format: for one run, or for several side by side."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
@@ -11,8 +11,6 @@ from leakgauge.eval.report import plain, plots, prose, table
 from leakgauge.eval.report.details import details
 from leakgauge.eval.report.findings import findings
 from leakgauge.eval.results import Comparison, DefenceResults, Results
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,13 @@ class Page:
 
     @cached_property
     def models(self) -> dict[str, DefenceResults]:
-        return self._joined(results.defences for results in self.runs.values())
+        return {
+            self.named(run, name): model.model_copy(
+                update={"base": model.base and self.named(run, model.base)}
+            )
+            for run, results in self.runs.items()
+            for name, model in results.defences.items()
+        }
 
     @cached_property
     def stored(self) -> Results | Comparison:
@@ -56,7 +60,7 @@ class Page:
             "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
             "cards": [replace(c, name=self.named(run, c.name)) for run, r in runs for c in plain.cards(r)],
             "not_tried": [*plain.NEVER_TRIED, *self.not_run],
-            "findings": self._joined(map(findings, self.runs.values())),
+            "findings": {self.named(run, k): text for run, r in runs for k, text in findings(r).items()},
             "headlines": self.headlines,
             "figures": self.figures,
             "details": [replace(t, title=self.named(run, t.title)) for run, r in runs for t in details(r)],
@@ -71,10 +75,6 @@ class Page:
 
     def named(self, run: str, text: str) -> str:
         return text if len(self.runs) == 1 else f"{run}: {text}"
-
-    def _joined(self, each: Iterable[Mapping[str, T]]) -> dict[str, T]:
-        pairs = zip(self.runs, each, strict=True)
-        return {self.named(run, name): value for run, values in pairs for name, value in values.items()}
 
     def _unlike(self) -> list[str]:
         """A warning, unless all runs had the same split and attacks as far as their results show."""

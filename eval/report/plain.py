@@ -53,7 +53,7 @@ def _verdict(model: DefenceResults) -> str:
         return "Leaks."
     if not model.membership.valid:
         return "Could not be judged."
-    return "No clear leak was found, which does not rule one out."
+    return "No clear leak found; one may still exist."
 
 
 def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]:
@@ -86,9 +86,7 @@ def _of_100(share: Estimate) -> str:
 
 
 def _unseen(control: Estimate) -> str:
-    return (
-        "" if control.value is None else f", against {round(100 * control.value)} of names never trained on"
-    )
+    return "" if control.value is None else f", against {round(100 * control.value)} for people it never saw"
 
 
 def _cost(results: Results, model: DefenceResults) -> str:
@@ -111,6 +109,6 @@ def _guarantee(model: DefenceResults) -> str:
         return "None."
     who = "records" if privacy.unit == "record" else "people (the data's subjects)"
     return (
-        f"No attack can spot more than {math.ceil(100 * privacy.max_tpr_at_1pct_fpr)} of 100 training {who} "
-        f"while wrongly accusing 1 in 100 others (ε = {show_epsilon(privacy.epsilon)})."
+        f"On average, no attack can spot more than {math.ceil(100 * privacy.max_tpr_at_1pct_fpr)} of 100 "
+        f"training {who} while wrongly accusing 1 in 100 others (ε = {show_epsilon(privacy.epsilon)})."
     )

@@ -59,6 +59,7 @@ HEADLINES = (
     Metric("inference.excess", "excess, points", minor=True),
     Metric("reconstruction.accuracy", "Reconstruction, %"),
     Metric("reconstruction.control", "on control targets, %", minor=True),
+    Metric("reconstruction.paper", "by the paper's attack, %", minor=True),
     Metric("extraction.precision", "Extraction precision, %"),
     Metric("extraction.recall", "Extraction recall, %"),
     Metric("extraction.control", "of control names, %", minor=True),
