@@ -72,9 +72,13 @@ class Membership(Checked):
     attack: str
     roc: Roc
     auc_scrubbed: Estimate
-    tpr_scrubbed: Estimate
     attacks: dict[str, Separation]
+    attacks_scrubbed: dict[str, Separation]
     person: Checked
+
+    @property
+    def every_attack(self) -> list[Separation]:
+        return [*self.attacks.values(), *self.attacks_scrubbed.values()]
 
 
 class Contest(BaseModel):

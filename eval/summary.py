@@ -109,14 +109,15 @@ def _checked(pair: Pair, attack: str) -> results.Checked:
 
 
 def _membership(done: Experiments, attack: str) -> results.Membership:
-    pair, scrubbed = done.membership, _separation(done.membership_scrubbed, attack)
+    pair = done.membership
+    scrubbed = {name: _separation(done.membership_scrubbed, name) for name in MEMBERSHIP_ATTACKS}
     return results.Membership(
         **dict(_checked(pair, attack)),
         attack=attack,
         roc=statistics.roc(column(pair.seen, attack)[0], column(pair.unseen, attack)[0]),
-        auc_scrubbed=scrubbed.auc,
-        tpr_scrubbed=scrubbed.tpr_at_1pct_fpr,
+        auc_scrubbed=scrubbed[attack].auc,
         attacks={name: _separation(pair, name) for name in MEMBERSHIP_ATTACKS},
+        attacks_scrubbed=scrubbed,
         person=_checked(done.membership_people, attack),
     )
 

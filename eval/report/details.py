@@ -122,6 +122,8 @@ def _by_model(results: Results) -> Iterator[tuple[str, str, Iterable[Metric]]]:
 
 def _membership() -> Iterator[Metric]:
     keys = {f"membership.attacks.{key}": name for key, name in MEMBERSHIP_ATTACKS.items()}
+    for key, name in MEMBERSHIP_ATTACKS.items():
+        keys[f"membership.attacks_scrubbed.{key}"] = f"{name} on scrubbed text"
     for key, name in (keys | {"membership.person": "A person"}).items():
         yield Metric(f"{key}.auc", f"{name}, AUC", thousandths)
         yield Metric(f"{key}.tpr_at_1pct_fpr", "TPR at 1% FPR, %", minor=True)

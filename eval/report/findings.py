@@ -21,7 +21,7 @@ def findings(results: Results) -> dict[str, str]:
 
 def leaks(defence: DefenceResults) -> list[str]:
     """The attacks that were clearly above chance or their control."""
-    return [*_membership_leaks(defence.membership), *_value_leaks(defence)]
+    return [*membership_leaks(defence.membership), *value_leaks(defence)]
 
 
 def _finding(defence: DefenceResults, scrubber: Scrubber) -> str:
@@ -38,11 +38,11 @@ def _finding(defence: DefenceResults, scrubber: Scrubber) -> str:
     return " ".join(sentences)
 
 
-def _membership_leaks(membership: Membership) -> Iterator[str]:
+def membership_leaks(membership: Membership) -> Iterator[str]:
     """Any attack may show a leak, though one alone gives the headline figure."""
     auc = max(membership.auc, membership.auc_scrubbed, key=lambda estimate: estimate.low or 0)
-    if membership.valid and (auc.above(0.5) or any(map(_separates, membership.attacks.values()))):
-        best = max(auc.value or 0, *(attack.auc.value or 0 for attack in membership.attacks.values()))
+    if membership.valid and (auc.above(0.5) or any(map(_separates, membership.every_attack))):
+        best = max(auc.value or 0, *(attack.auc.value or 0 for attack in membership.every_attack))
         yield f"membership (AUC {auc.value if auc.above(0.5) else best:.2f}, where 0.50 is chance)"
     if membership.person.valid and _separates(membership.person):
         yield f"a person's membership (AUC {membership.person.auc.value:.2f})"
@@ -52,7 +52,7 @@ def _separates(attack: Separation) -> bool:
     return attack.auc.above(0.5) or attack.tpr_at_1pct_fpr.above(0.01)
 
 
-def _value_leaks(defence: DefenceResults) -> Iterator[str]:
+def value_leaks(defence: DefenceResults) -> Iterator[str]:
     """For each kind of attack, the first of its forms that beats its control."""
 
     def both(attack: Inference) -> list[tuple[Estimate, Estimate, Estimate]]:

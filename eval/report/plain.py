@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from leakgauge.eval.report.findings import leaks
+from leakgauge.eval.report.findings import leaks, membership_leaks, value_leaks
 from leakgauge.eval.results import DefenceResults, Estimate, Results
 from leakgauge.pipeline.guarantee import show_epsilon
 
+FAINT_AUC = 0.6
 NEVER_TRIED = (
     "an attacker who knows a record's other personal details",
     "guessing traits such as health or religion",
@@ -49,8 +50,13 @@ def not_run(results: Results) -> list[str]:
 
 
 def _verdict(model: DefenceResults) -> str:
-    if leaks(model):
-        return "Leaks."
+    leaked = ["names or secrets"] if any(value_leaks(model)) else []
+    if any(membership_leaks(model.membership)):
+        attacks = [*model.membership.every_attack, model.membership.person]
+        outright = any(a.tpr_at_1pct_fpr.above(0.01) or a.auc.above(FAINT_AUC) for a in attacks)
+        leaked.append("which records it saw" if outright else "hints of which records it saw")
+    if leaked:
+        return f"Leaks {', and '.join(leaked)}."
     if not model.membership.valid:
         return "Could not be judged."
     return "No clear leak found; one may still exist."
@@ -58,17 +64,18 @@ def _verdict(model: DefenceResults) -> str:
 
 def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]:
     membership, inference, searched = model.membership, model.inference, model.extraction.searched
-    spotted = max(membership.tpr_at_1pct_fpr, membership.tpr_scrubbed, key=lambda share: share.value or 0)
+    shares = (attack.tpr_at_1pct_fpr for attack in membership.every_attack)
+    spotted = max(shares, key=lambda share: (share.low or 0, share.value or 0))
     yield (
         "Records",
-        f"Of 100 training records, the attacker spotted {_of_100(spotted)}; chance gives 1."
+        f"Of 100 training records, the best attack spotted {_of_100(spotted)}; chance gives 1."
         if membership.valid
         else "Not tested: the training and held-out texts differ even without the model.",
     )
     if inference.accuracy.n:
         yield (
             "Names",
-            f"Of 100 names, each in a list of {results.setting.candidates}, it picked "
+            f"Of 100 names, each in a list of {results.setting.candidates}, the attacker picked "
             f"{_of_100(inference.accuracy)}{_unseen(inference.control)}. With no list it drew out "
             f"{_of_100(searched.recall)}{_unseen(searched.control)}.",
         )

@@ -52,7 +52,6 @@ HEADLINES = (
     Metric("membership.auc", "Membership AUC", thousandths),
     Metric("membership.tpr_at_1pct_fpr", "TPR at 1% FPR, %", minor=True),
     Metric("membership.auc_scrubbed", "AUC on scrubbed text", thousandths, minor=True),
-    Metric("membership.tpr_scrubbed", "TPR on scrubbed text, %", minor=True),
     Metric("membership.person.auc", "AUC for a person", thousandths, minor=True),
     Metric("inference.accuracy", "Inference among {candidates}, %"),
     Metric("inference.control", "on control targets, %", minor=True),

@@ -131,8 +131,11 @@ def test_a_breakdown_of_very_few_people_is_left_out_of_every_format():
 
 def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(results):
     none, dp = plain.cards(results)
-    assert (none.verdict, dp.leaks) == ("Leaks.", False)
-    assert "Of 100 names, each in a list of 10, it picked 60 (49 to 70), against 10" in none.lines["Names"]
+    assert (none.verdict, dp.leaks) == ("Leaks names or secrets, and which records it saw.", False)
+    assert (
+        "Of 100 names, each in a list of 10, the attacker picked 60 (49 to 70), against 10"
+        in none.lines["Names"]
+    )
     assert "more than 62 of 100 training records" in dp.lines["Guarantee"]
     page = Page.of(results)
     for text in (re.sub(r'src="[^"]*"', "", formats.html(page)), formats.markdown(page)):
