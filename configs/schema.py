@@ -198,7 +198,7 @@ class Defence(Section):
         if not isinstance(given, dict):
             return given
         # In YAML, `privacy:` with nothing after it is null. It must not come to mean no DP.
-        sections = {key: {} if value is None else value for key, value in given.items()}
+        sections: dict[str, Any] = {key: {} if value is None else value for key, value in given.items()}
         return STANDARD_DEFENCES.get(str(given.get("name")), {}) | sections
 
     @model_validator(mode="after")
@@ -306,7 +306,7 @@ class Config(Section):
 
     def under(self, defence: Defence) -> "Config":
         """The settings as this defence amends them."""
-        sections: dict[str, Section] = {}
+        sections = {}
         for key, changes in defence.model_dump(exclude_unset=True, exclude={"name"}).items():
             own = getattr(self, key)
             sections[key] = own.model_validate(merged(own.model_dump(exclude_unset=True), changes))
