@@ -20,7 +20,7 @@ finetune eval: $(VENV)/.installed
 	@$(BIN)/leakgauge $@ "$$CONFIG" $(if $(DATA),"data.path=$$DATA") $(SET)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
