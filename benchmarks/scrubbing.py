@@ -8,7 +8,6 @@ rows of each set, and the odd rows are reported.
 
 import argparse
 import email
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -56,11 +55,12 @@ def read_mail(path: Path) -> list[Labelled]:
 
 
 def presidio_default() -> Scrubber:
-    os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
     import spacy
+    import tldextract
     from presidio_analyzer import AnalyzerEngine
     from presidio_analyzer.nlp_engine import NlpEngineProvider
 
+    tldextract.tldextract.TLD_EXTRACTOR.suffix_list_urls = ()  # or it fetches a list from the network
     spacy.util.is_package = lambda _: True  # or Presidio runs pip, though the model can be imported
     engine = AnalyzerEngine(nlp_engine=NlpEngineProvider().create_engine())
     return lambda texts: [
