@@ -21,6 +21,11 @@ class Split:
     control: Records
     shadow: Records
 
+    @property
+    def unseen(self) -> Records:
+        """Where control names come from. A model trained elsewhere may have no unseen subjects."""
+        return self.control or self.heldout
+
 
 def split(records: Records, shares: schema.Split, seed: int, shadow: bool = False) -> Split:
     """Set whole subjects aside as the control, then deal the other families to train and held-out at random.

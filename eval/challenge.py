@@ -54,9 +54,7 @@ class Challenge:
 
 def make_challenge(run: Run, split: Split) -> Challenge:
     attacks, seed = run.config.attacks, run.config.seed
-    # A model trained elsewhere may have no unseen subjects. Its held-out text still has unseen names.
-    unseen = split.control or split.heldout
-    train, control = take_census(split.train), take_census(unseen).unseen_in(split.train)
+    train, control = take_census(split.train), take_census(split.unseen).unseen_in(split.train)
     styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}
     # Lists of unequal length would not compare. With too few names for a control, do without one.
     most = min(len(train.places), len(control.places) if len(control.places) > 1 else len(train.places))
@@ -109,5 +107,5 @@ def make_challenge(run: Run, split: Split) -> Challenge:
         ),
         list_sizes=(size, long_size),
         train=side(split.train, train),
-        control=side(unseen, control),
+        control=side(split.unseen, control),
     )

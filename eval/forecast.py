@@ -147,7 +147,7 @@ def _attacks(attacks: schema.Attacks, split: Split, pace: Pace, a_character: flo
 def _detectable(attacks: schema.Attacks, split: Split, seeds: int) -> Iterator[tuple[str, float]]:
     m, n = (min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
     yield "membership.auc", min(0.5 + REACH * math.sqrt((m + n + 1) / (12 * m * n)), 1)
-    most = min(len(split.train), len(split.control or split.heldout))
+    most = min(len(split.train), len(split.unseen))
     for metric, targets, chance in (
         ("inference.excess", attacks.inference.targets, 1 / attacks.inference.candidates),
         ("reconstruction.excess", attacks.reconstruction.targets, 0.0),

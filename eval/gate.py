@@ -95,8 +95,7 @@ def _doubt(defence: DefenceResults, metric: str) -> str | None:
         return None
     if not (defence.membership.valid and defence.is_valid(metric)):
         return "invalid, since the text alone tells training records from the others"
-    level = defence.membership.person if metric.startswith("membership.person") else defence.membership
-    if metric.startswith("membership.") and level.blind_auc.value is None:
+    if metric.startswith("membership.") and defence.membership.level(metric).blind_auc.value is None:
         return "too few records to check that members and non-members are alike"
     return None
 

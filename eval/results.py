@@ -76,6 +76,10 @@ class Membership(Checked):
     attacks_scrubbed: dict[str, Separation]
     person: Checked
 
+    def level(self, metric: str) -> Checked:
+        """That of people or of records, whichever this metric is about."""
+        return self.person if metric.startswith("membership.person") else self
+
     @property
     def every_attack(self) -> list[Separation]:
         return [*self.attacks.values(), *self.attacks_scrubbed.values()]
@@ -175,7 +179,7 @@ class DefenceResults(Facts):
         """Not where the text alone tells members from non-members."""
         if not metric.startswith("membership.") or "blind" in metric:
             return True
-        return (self.membership.person if metric.startswith("membership.person") else self.membership).valid
+        return self.membership.level(metric).valid
 
 
 class Scrubber(BaseModel):

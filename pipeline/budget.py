@@ -65,9 +65,8 @@ def most_tpr(phases: Phases, fprs: Sequence[float]) -> list[float]:
 def group_epsilon(phases: Phases, delta: float, size: int) -> float:
     """For `size` units together, at the same δ. A step's sensitivity is the number of them that it draws,
     which is binomial (Ganesh 2024)."""
-    alone = accounting.epsilon(phases, delta)
     if size == 1:
-        return alone
+        return accounting.epsilon(phases, delta)
     drawn, least_sigma = np.arange(size + 1), min(phase.noise_multiplier for phase in phases)
 
     def step(sigma: float, rate: float) -> Any:

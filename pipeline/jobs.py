@@ -34,8 +34,8 @@ class Trained:
     history: History
     plan: PrivacyPlan | None
     hardware: str
-    attempt: str = ""
-    coins: Coins | None = None
+    attempt: str
+    coins: Coins | None
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,12 @@ class Job:
     def key(self) -> str:
         """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
         base = self.untuned.weights, sorted(self.untuned.tokenizer.get_vocab().items())
-        settings: tuple[object, ...] = self.recipe, self.config.train.lora
+        recipe, target = self.recipe, None
         if self.plan and not self.config.privacy.noise_multiplier:
-            uncalibrated = replace(self.recipe, schedule=replace(self.plan, noise_multiplier=0.0))
-            settings = uncalibrated, self.config.privacy.target_epsilon or DEFAULT_EPSILON, settings[1]
-        extras = filter(None, (self.subjects, self.audit_canaries))
-        return fingerprint(base, settings, _digest(self.texts), _digest(self.validation), *extras)
+            recipe = replace(recipe, schedule=replace(self.plan, noise_multiplier=0.0))
+            target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
+        data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
+        return fingerprint(base, recipe, target, self.config.train.lora, data)
 
     @property
     def checkpoint(self) -> Checkpoint:

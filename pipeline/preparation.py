@@ -62,7 +62,7 @@ def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:
     tagged = replace(
         split,
         train=train,
-        heldout=keep(_tagged(run, split.heldout, measure=not split.control)),
+        heldout=keep(_tagged(run, split.heldout, measure=split.unseen is split.heldout)),
         control=keep(_tagged(run, split.control, measure=True)),
     )
     secrets = list(_tagged(run, planted(run), measure=False))

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
 from leakgauge.eval.results import OneRun
+from leakgauge.eval.statistics import TAIL
 
-TAIL = 0.025
 THRESHOLDS = 100
 # Fixed beforehand: the one-run audit guesses "in" for this share of the canaries, and "out" for as many.
 GUESSED_SHARE = 0.25
