@@ -168,6 +168,23 @@ def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finishe
     assert "names that the scrubber missed (" in (tmp_path / "run/report/report.md").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("quick_detector")
+def test_a_subjects_unit_holds_all_their_records_and_nobody_elses(tiny_config, tmp_path):
+    settings = [f"output={tmp_path / 'run'}", "defences=[dp]", "privacy.unit=subject", "privacy.batch_size=2"]
+    with open_run(load_config(tiny_config, settings)) as run:
+        data, [job] = plan_jobs(run)
+    owners = [record.subject for record in data.training]
+    expected = {tuple(row for row, owner in enumerate(owners) if owner == subject) for subject in owners}
+    assert sorted(map(tuple, job.subjects)) == sorted(expected)
+    assert job.plan.units == len(expected) < len(owners)
+
+
+def test_a_new_report_keeps_what_the_user_put_beside_the_old(leakgauge, copy):
+    (copy / "report/signed.pdf").write_text("kept")
+    assert leakgauge("report", copy)[0] == 0
+    assert (copy / "report/signed.pdf").read_text() == "kept"
+
+
 def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
     for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "pipeline.language_model.Frozen"):
         monkeypatch.setattr(f"leakgauge.{costly}", None)

@@ -138,6 +138,10 @@ def test_the_correct_step_is_not_refuted_and_is_as_noisy_as_it_claims(options):
     assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
 
 
+def test_the_correct_step_is_not_refuted_in_any_layer():
+    assert every_layer(rules()) < EPSILON
+
+
 def test_the_command_plays_all_six_and_exits_1_on_a_fault(leakgauge, monkeypatch, tmp_path):
     monkeypatch.setattr(auditing, "audit", partial(auditing.audit, test_seed=0))
     code, out, _ = leakgauge(
