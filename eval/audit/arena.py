@@ -47,7 +47,8 @@ class Arena:
     def __init__(
         self, rules: Rules, network: Network, places: int, learning_rate: float, clip_norm: float = 1.0
     ) -> None:
-        self.rules, self.network = rules, network.to(rules.hardware.device)
+        self.rules, self.network = rules, network.to(rules.hardware.device).train()
+        networks.set_dropout(network, 0.0)
         batch_size = round(rules.plan.sample_rate * places)
         self.plan = replace(rules.plan, units=places, batch_size=batch_size, clip_norm=clip_norm)
         if self.plan.sample_rate != rules.plan.sample_rate:
@@ -84,7 +85,7 @@ def tiny_model(architecture: str, vocabulary: int = WORDS, **options: object) ->
     )
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        return networks.fuse_activations(transformers.AutoModelForCausalLM.from_config(config)).eval()
+        return networks.fuse_activations(transformers.AutoModelForCausalLM.from_config(config))
 
 
 def ordinary_records(count: int, random: np.random.Generator) -> list[Unit]:

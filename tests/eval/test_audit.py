@@ -142,6 +142,15 @@ def test_the_correct_step_is_not_refuted_in_any_layer():
     assert every_layer(rules()) < EPSILON
 
 
+def test_opacuss_step_can_be_audited_too(monkeypatch):
+    def found():
+        return auditing.bound(gradients.malicious_dataset(rules(fast=False), 4)[0], DELTA).epsilon_lower
+
+    assert found() < EPSILON
+    scaled_noise(lambda _: 0)(monkeypatch)
+    assert found() > EPSILON
+
+
 def test_the_command_plays_all_six_and_exits_1_on_a_fault(leakgauge, monkeypatch, tmp_path):
     monkeypatch.setattr(auditing, "audit", partial(auditing.audit, test_seed=0))
     code, out, _ = leakgauge(
