@@ -10,10 +10,9 @@ import torch
 
 from leakgauge.configs.schema import Config, Lora
 from leakgauge.pipeline import networks
-from leakgauge.pipeline.descent import Descent, Recipe
+from leakgauge.pipeline.descent import Descent, Recipe, prepare
 from leakgauge.pipeline.language_model import LanguageModel
 from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.steps.choice import choose_step
 from leakgauge.pipeline.tokens import Encoder, predicted_tokens
 from leakgauge.pipeline.untuned import Untuned
 
@@ -43,8 +42,8 @@ def measure(config: Config, untuned: Untuned, texts: Sequence[str], lora: Lora |
     weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
 
     with networks.lora(network, lora.rank, lora.alpha, 0) if lora else nullcontext():
-        step = choose_step(network, 1.0, hardware, config.compute.step == "auto")
-        descent = Descent(step, Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0))
+        recipe = Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0, config.train.dropout)
+        descent = Descent(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
         empty = seconds(lambda: descent.take(0, units, []))
         full = seconds(lambda: descent.take(0, units, [[row] for row in rows]))
         trained_bytes = descent.gradient.flat.nbytes

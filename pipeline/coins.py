@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.networks import Network, evaluating
 from leakgauge.pipeline.tokens import Unit
 
 ORDINARY_TOKENS = 6
@@ -62,4 +62,5 @@ def window_losses(network: Network, windows: list[list[int]]) -> np.ndarray:
         return torch.nn.functional.cross_entropy(logits.mT, ids[:, 1:], reduction="none").sum(1).cpu()
 
     batches = torch.tensor(windows, device=network.device).split(ROWS_A_PASS)
-    return torch.cat(list(map(summed, batches))).numpy()
+    with evaluating(network):
+        return torch.cat(list(map(summed, batches))).numpy()

@@ -7,6 +7,7 @@ import torch
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.networks import trainable
+from leakgauge.pipeline.steps.dropout import unit_bytes
 from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime import batching, team
@@ -34,7 +35,8 @@ class BatchGradient:
         if mechanism:
             self.step.clip_norm = mechanism.clip_norm
             self.step.automatic = mechanism.plan.clipping == "automatic"
-        loss = self._sum(team.my_share(sorted(batch, key=predicted_tokens)))
+            self.step.secret = mechanism.draw_secret()
+        loss = self.add_up(team.my_share(sorted(batch, key=predicted_tokens)))
         if mechanism and team.leads():
             mechanism.add_noise(self.flat)
         team.add_up(self.flat)
@@ -44,11 +46,14 @@ class BatchGradient:
             mechanism.clip_norm = team.on_leader(mechanism.next_clip_norm, balance)
         return sum(team.gather(loss))
 
-    def _sum(self, units: Sequence[Unit]) -> float:
-        """Out of memory, start the same batch again in smaller pieces. Nothing has been drawn or released."""
+    def add_up(self, units: Sequence[Unit]) -> float:
+        """Set `.grad` to the sum of these units' clipped gradients, in this process alone.
+
+        Out of memory, it starts the same batch again in smaller pieces. Nothing has been drawn or released.
+        """
         footprints = [self.step.footprint(unit) for unit in units]
         while True:
-            pieces = batching.by_length(footprints, self.piece_bytes)
+            pieces = batching.by_length(footprints, 0 if self.step.isolated else self.piece_bytes)
             self.flat.zero_()
             self.step.balance = 0.0
             try:
@@ -64,6 +69,8 @@ class BatchGradient:
             )
 
     def _add(self, piece: Sequence[Unit]) -> float:
+        if self.step.isolated and self.step.secret:
+            torch.manual_seed(int.from_bytes(unit_bytes(self.step.secret, piece[0], 8)))
         loss = self.step.add(piece)
         if loss is not None:
             return loss

@@ -1,4 +1,4 @@
-"""The random parts of DP-SGD: which units are in a batch, and the noise."""
+"""The random parts of DP-SGD: which units are in a batch, their dropout, and the noise."""
 
 import math
 from collections.abc import Sequence
@@ -25,8 +25,9 @@ class Mechanism:
 
     def __init__(self, plan: PrivacyPlan, test_seed: int | None = None) -> None:
         self.plan, self.step, self.clip_norm = plan, 0, plan.clip_norm
-        self._sampling = np.random.default_rng(None if test_seed is None else [test_seed, 0])
-        self._noise = np.random.default_rng(None if test_seed is None else [test_seed, 1])
+        self._sampling, self._noise, self._dropout = (
+            np.random.default_rng(None if test_seed is None else [test_seed, stream]) for stream in range(3)
+        )
 
     def draw_batch(self) -> list[int]:
         """Poisson sampling: each unit is in with probability B / N, whatever the others do."""
@@ -35,6 +36,10 @@ class Mechanism:
     def draw_records(self, rows: Sequence[int]) -> list[int]:
         """A subject's records for one step: all of them, or as many as the plan allows, drawn afresh."""
         return self._sampling.choice(rows, min(len(rows), self.plan.records_per_unit), False).tolist()
+
+    def draw_secret(self) -> bytes:
+        """The key of one step's dropout masks."""
+        return self._dropout.bytes(16)
 
     def next_clip_norm(self, balance: float) -> float:
         """Towards a quantile of the gradients' norms (Andrew et al. 2021).

@@ -1,5 +1,6 @@
 """Causal language models: loading one, adapting it and saving it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from leakgauge.runtime import pretrained
 
 Network = Any
 """A transformers model with a language-modelling head."""
+
+_DROPOUT, _OTHER_NOISE = re.compile("dropout|pdrop"), re.compile("layerdrop|jitter|drop_path")
 
 
 def load_network(name: str) -> Network:
@@ -45,9 +48,46 @@ def fuse_activations(network: Network) -> Network:
 
 
 def set_dropout(network: Network, rate: float) -> None:
-    for module in network.modules():
-        if isinstance(module, nn.Dropout):
-            module.p = rate
+    """Every kind of dropout gets this rate. LayerDrop and a router's jitter are switched off."""
+    for owner, name in _rates(network, _DROPOUT):
+        setattr(owner, name, rate)
+    for owner, name in _rates(network, _OTHER_NOISE):
+        setattr(owner, name, 0.0)
+
+
+def has_dropout(network: Network) -> bool:
+    return any(getattr(owner, name) for owner, name in _rates(network, _DROPOUT))
+
+
+def _rates(network: Network, names: re.Pattern[str]) -> Iterator[tuple[Any, str]]:
+    """Many models keep a rate as a plain number, in a module or in the config, and call the function."""
+    for owner in (network.config, *network.modules()):
+        for name, value in list(vars(owner).items()):
+            meaning = "dropout" if isinstance(owner, nn.Dropout) else name
+            if type(value) in (int, float) and names.search(meaning):
+                yield owner, name
+
+
+@contextmanager
+def evaluating(network: Network) -> Iterator[None]:
+    """No dropout inside the block."""
+    training = network.training
+    network.eval()
+    try:
+        yield
+    finally:
+        network.train(training)
+
+
+@contextmanager
+def attention(network: Network, implementation: str) -> Iterator[None]:
+    """Inside the block the network attends by this implementation, if it lets one be chosen."""
+    usual = network.config._attn_implementation  # it has a public setter, but no getter
+    network.set_attn_implementation(implementation)
+    try:
+        yield
+    finally:
+        network.set_attn_implementation(usual)
 
 
 def trainable(network: Network) -> dict[str, nn.Parameter]:

@@ -9,14 +9,15 @@ import torch
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.checkpoint import Checkpoint, History
-from leakgauge.pipeline.descent import Descent, Recipe, Subjects
-from leakgauge.pipeline.networks import Network, set_dropout, trainable
-from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.steps.choice import choose_step
+from leakgauge.pipeline.descent import Descent, Recipe, Subjects, prepare
+from leakgauge.pipeline.networks import Network, evaluating, trainable
 from leakgauge.pipeline.steps.padded import summed_loss
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime import batching, pretrained, progress, team
 from leakgauge.runtime.hardware import Hardware
+
+VERSION = 2
+"""Recorded with each model. Raise it when the same recipe would train differently."""
 
 
 def train(
@@ -32,19 +33,14 @@ def train(
     test_seed: int | None = None,
 ) -> History:
     """Train in place. With `validation`, stop after the first epoch that does not lower its loss."""
-    schedule = recipe.schedule
-    plan = schedule if isinstance(schedule, PrivacyPlan) else None
+    schedule, plan = recipe.schedule, recipe.plan
     if schedule.units != len(subjects or records) or bool(subjects) != bool(plan and plan.unit == "subject"):
         raise ValueError("The schedule was made for other units.")
     if plan and validation:
         raise ValueError("ε does not cover early stopping.")
 
-    network.to(hardware.device).train()
-    set_dropout(network, recipe.dropout)
+    descent = Descent(prepare(network, recipe, hardware, fast), recipe, test_seed)
     parameters = trainable(network)
-    descent = Descent(
-        choose_step(network, plan.clip_norm if plan else None, hardware, fast), recipe, test_seed
-    )
 
     identity = _identity(network, records, subjects, recipe)
     history = checkpoint.restore(identity, parameters, descent.optimiser) if checkpoint else History()
@@ -56,7 +52,6 @@ def train(
     saved_at = time.monotonic()
 
     for step in progress.track(range(history.steps, schedule.steps), "training"):
-        torch.manual_seed(hash((recipe.seed, step, team.rank())))  # for dropout
         history.losses.append(descent.take(step, records, team.on_leader(descent.draw, step, subjects)))
         history.clip_norm = descent.mechanism.clip_norm if descent.mechanism else None
 
@@ -75,12 +70,11 @@ def train(
 
 @torch.no_grad()
 def _validation_loss(network: Network, units: Sequence[Unit], hardware: Hardware) -> float:
-    network.eval()
     pieces = batching.by_length([predicted_tokens(unit) for unit in units], hardware.batch_tokens // 4)
-    losses = team.spread(
-        lambda piece: summed_loss(network, [units[i] for i in piece]).item(), pieces, "validating"
-    )
-    network.train()
+    with evaluating(network):
+        losses = team.spread(
+            lambda piece: summed_loss(network, [units[i] for i in piece]).item(), pieces, "validating"
+        )
     return sum(losses) / len(units)
 
 
@@ -89,7 +83,7 @@ def _identity(network: Network, records: Sequence[Unit], subjects: Subjects | No
     digest = hashlib.sha256(pretrained.weights_digest(network).encode())
     for item in chain(records, subjects or ()):
         digest.update(repr(item).encode())
-    return f"{recipe} {digest.hexdigest()}"
+    return f"{recipe.identity()} {digest.hexdigest()}"
 
 
 def _require_equal_weights(network: Network) -> None:

@@ -9,6 +9,7 @@ import transformers
 from leakgauge.data.records import PERSON, Span
 from leakgauge.pipeline import networks
 from leakgauge.pipeline.gradient import BatchGradient
+from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.runtime.hardware import Hardware
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
@@ -25,6 +26,8 @@ def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULA
     own = {
         "llama": {"intermediate_size": 24, "num_key_value_heads": 1, "pad_token_id": 3},
         "gpt_neox": {"intermediate_size": 24, "rotary_pct": 0.5},
+        "starcoder2": {"intermediate_size": 24, "num_key_value_heads": 1, "residual_dropout": 0.1},
+        "biogpt": {"intermediate_size": 24, "layerdrop": 0.5},
         "gpt_neo": {"attention_types": [[["global"], 2]]},
     }
     config = transformers.AutoConfig.for_model(
@@ -58,6 +61,11 @@ def unit_gradient(network, unit):
 def clipped_sum_by_loop(network, units, clip_norm):
     gradients = [unit_gradient(network, unit) for unit in units]
     return sum(g * min(1, clip_norm / g.double().norm().item()) if clip_norm else g for g in gradients)
+
+
+def plan_of(clip_norm, batch_size=4):
+    """Full batches and no noise."""
+    return PrivacyPlan(batch_size, batch_size, 1, clip_norm, noise_multiplier=0.0, delta=1e-5)
 
 
 def clipped_sum(step, units, **options):

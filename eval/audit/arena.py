@@ -2,28 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import transformers
+from torch import Tensor
 
 from leakgauge.pipeline import networks
-from leakgauge.pipeline.descent import Descent, Recipe
+from leakgauge.pipeline.descent import Descent, Recipe, prepare
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.steps.choice import choose_step
+from leakgauge.pipeline.steps.padded import summed_loss
 from leakgauge.pipeline.tokens import Unit
 from leakgauge.runtime.hardware import Hardware
 
 WORDS, LENGTH, WIDTH = 32, 8, 8
+# So small that even a minor layer's share of the gradient is far above it.
+TINY_CLIP_NORM = 1e-6
 
 
 @dataclass(frozen=True)
 class Rules:
-    """What is audited. Every game has this plan's sampling rate, steps and noise, and so its ε."""
+    """What is audited. Every game has this plan's ε. `options` are its clipping and noise decay."""
 
     plan: PrivacyPlan
+    options: dict[str, Any]
+    dropout: float
     hardware: Hardware
     fast: bool
     test_seed: int | None
@@ -47,19 +52,27 @@ class Arena:
     def __init__(
         self, rules: Rules, network: Network, places: int, learning_rate: float, clip_norm: float = 1.0
     ) -> None:
-        self.rules, self.network = rules, network.to(rules.hardware.device).train()
-        networks.set_dropout(network, 0.0)
+        self.rules, self.network = rules, network
         batch_size = round(rules.plan.sample_rate * places)
         self.plan = replace(rules.plan, units=places, batch_size=batch_size, clip_norm=clip_norm)
         if self.plan.sample_rate != rules.plan.sample_rate:
             raise ValueError("This number of places changes the sampling rate.")
-        self.recipe = Recipe(self.plan, learning_rate)
+        self.recipe = Recipe(self.plan, learning_rate, rules.dropout)
         self.random = np.random.default_rng(rules.test_seed)
-        self._step = choose_step(network, clip_norm, rules.hardware, rules.fast)
+        self._step = prepare(network, self.recipe, rules.hardware, rules.fast)
         self._start = [parameter.detach().clone() for parameter in network.parameters()]
 
     def coins(self, count: int) -> np.ndarray:
         return self.random.random(count) < 0.5
+
+    def gradient(self) -> Tensor:
+        """The last step's, noise included."""
+        return torch.cat([parameter.grad.flatten() for parameter in self.network.parameters()])
+
+    def clean_gradient(self, units: Sequence[Unit], parameters: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """What an adversary expects of these units: their summed gradient without dropout."""
+        with networks.evaluating(self.network):
+            return torch.autograd.grad(summed_loss(self.network, units), parameters)
 
     @torch.no_grad()
     def rewind(self) -> None:

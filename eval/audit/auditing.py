@@ -1,11 +1,13 @@
 """`leakgauge audit`: every adversary against one claim."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.audit import bounds, gradients, poisons
 from leakgauge.eval.audit.arena import Rules, Trials
+from leakgauge.eval.audit.crowd import crowd
 from leakgauge.eval.audit.verdict import Bound, PerStep, Verdict
 from leakgauge.pipeline import accounting
 from leakgauge.pipeline.plan import PrivacyPlan, make_plan
@@ -14,8 +16,10 @@ from leakgauge.runtime.hardware import Hardware
 # Several steps at a rate below 1, so that the sampler and the composition are audited too.
 STEPS, ONE_IN = 4, 2
 # At an effort of 1. A training of the last two games is thousands of trials.
-TRAININGS = {"poisons": 1000, "every_layer": 2000, "gradient": 100, "malicious_dataset": 1500}
+TRAININGS = {"poisons": 1000, "every_layer": 2000, "crowd": 1600, "gradient": 100, "malicious_dataset": 1500}
 LEAST_EFFORT, MOST_EFFORT = 0.01, 20
+# That of the paper's presets.
+PRESET_DROPOUT = 0.1
 
 
 def audit(
@@ -25,13 +29,19 @@ def audit(
     effort: float = 1.0,
     clipping: str = "fixed",
     noise_decay: float = 1.0,
+    dropout: float = PRESET_DROPOUT,
+    precision: str = "auto",
     fast: bool = True,
     test_seed: int | None = None,
 ) -> Verdict:
     """Calibrate the noise to (ε, δ) as `finetune` would, and try to refute it. `effort` scales the work."""
     if not LEAST_EFFORT <= effort <= MOST_EFFORT:
         raise LeakgaugeError(f"The effort must be between {LEAST_EFFORT:g} and {MOST_EFFORT:g}.")
-    rules = make_rules(epsilon, delta, fast, test_seed, clipping=clipping, noise_decay=noise_decay)
+    if not 0 <= dropout < 1:
+        raise LeakgaugeError("The dropout rate must be at least 0, and below 1.")
+    options: dict[str, Any] = {"clipping": clipping, "noise_decay": noise_decay}
+    plan = make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
+    rules = Rules(plan, options, dropout, Hardware.detect(precision=precision), fast, test_seed)
     count = {game: math.ceil(effort * trainings) for game, trainings in TRAININGS.items()}
 
     games = {"api": poisons.api(rules, count["poisons"])}
@@ -41,21 +51,22 @@ def audit(
     games["adaptive_poison"] = poisons.adaptive(rules, count["poisons"])
     games["gradient"] = gradients.gradient(rules, count["gradient"])
     games["malicious_dataset"], steps = gradients.malicious_dataset(rules, count["malicious_dataset"])
+    # Dropout would blur a fault of rounding, so the crowd is played without it too.
+    rates = {"crowd": dropout} | ({"crowd_without_dropout": 0.0} if dropout else {})
+    crowds = {name: crowd(replace(rules, dropout=p), epsilon, count["crowd"]) for name, p in rates.items()}
     return Verdict(
         epsilon=epsilon,
         delta=delta,
         noise_multiplier=rules.plan.noise_multiplier,
         sample_rate=rules.plan.sample_rate,
         steps=rules.plan.steps,
+        dropout=dropout,
+        hardware=str(rules.hardware),
+        crowds={name: bound(trials, delta) for name, trials in crowds.items()},
         adversaries={name: bound(trials, delta) for name, trials in games.items()},
         every_layer=bound(gradients.every_layer(rules, count["every_layer"]), delta),
         per_step=per_step(steps, rules.plan),
     )
-
-
-def make_rules(epsilon: float, delta: float, fast: bool, test_seed: int | None, **options: Any) -> Rules:
-    plan = make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
-    return Rules(plan, Hardware.detect(), fast, test_seed)
 
 
 def bound(trials: Trials, delta: float) -> Bound:

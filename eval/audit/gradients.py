@@ -7,14 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.eval.audit.arena import WORDS, Arena, Rules, Trials, ordinary_records, tiny_model
-from leakgauge.pipeline.steps.padded import summed_loss
+from leakgauge.eval.audit.arena import (
+    TINY_CLIP_NORM,
+    WORDS,
+    Arena,
+    Rules,
+    Trials,
+    ordinary_records,
+    tiny_model,
+)
 from leakgauge.runtime import progress
 
 CANARIES, ORDINARY = 2048, 16
 LEARNING_RATE = 1e-4
-# So small that even a minor layer's share of the gradient is far above it.
-TINY_CLIP_NORM = 1e-6
 
 
 def gradient(rules: Rules, trainings: int) -> Trials:
@@ -31,12 +36,12 @@ def every_layer(rules: Rules, trainings: int) -> Trials:
     """One canary whose gradient is large in all the layers of a GPT-2, so that any of them would show."""
     arena = Arena(rules, tiny_model("gpt2", initializer_range=0.5), 2, 0.0, TINY_CLIP_NORM)
     [canary], parameters = ordinary_records(1, arena.random), list(arena.network.parameters())
-    direction = _flat(torch.autograd.grad(summed_loss(arena.network, [canary]), parameters))
+    direction = torch.cat([part.flatten() for part in arena.clean_gradient([canary], parameters)])
     direction /= direction.norm()
     included = arena.coins(trainings)
     seen = [
         [
-            release.scale * (_flat([p.grad for p in parameters]) @ direction).item()
+            release.scale * (arena.gradient() @ direction).item()
             for release in arena.train([canary if inside else [], []])
         ]
         for inside in progress.track(included.tolist(), "every layer")
@@ -60,7 +65,7 @@ def _on_unused_rows(
     others = ordinary_records(ordinary, arena.random)
 
     def directions() -> Tensor:
-        [rows] = torch.autograd.grad(summed_loss(arena.network, canaries), embedding)
+        [rows] = arena.clean_gradient(canaries, [embedding])
         return torch.nn.functional.normalize(rows[WORDS:])
 
     at_start, shape = directions(), (trainings, CANARIES, arena.plan.steps)
@@ -87,7 +92,3 @@ def _scores(arena: Arena, seen: np.ndarray) -> np.ndarray:
     variances = np.array([plan.noise_at(step) ** 2 for step in range(plan.steps)], np.float32)
     ratios = np.logaddexp(np.log1p(-plan.sample_rate), np.log(plan.sample_rate) + (seen - 0.5) / variances)
     return np.stack([ratios.sum(1), (seen / np.sqrt(variances)).std(1)], 1)
-
-
-def _flat(tensors: list[Tensor] | tuple[Tensor, ...]) -> Tensor:
-    return torch.cat([tensor.flatten() for tensor in tensors])

@@ -29,8 +29,11 @@ class Verdict(BaseModel):
     noise_multiplier: float
     sample_rate: float
     steps: int
+    dropout: float
+    hardware: str
     adversaries: dict[str, Bound]
     every_layer: Bound
+    crowds: dict[str, Bound]
     per_step: PerStep
 
     @computed_field  # type: ignore[prop-decorator]
@@ -42,7 +45,8 @@ class Verdict(BaseModel):
         outcome = "is REFUTED" if self.refuted else "was not refuted"
         grid = Table(
             box=box.SIMPLE_HEAD,
-            caption=f"The claim of ε = {self.epsilon:g} at δ = {self.delta:g} {outcome}. Bounds are at 95%.",
+            caption=f"The claim of ε = {self.epsilon:g} at δ = {self.delta:g} {outcome}. Bounds are at 95%. "
+            f"The step ran with dropout {self.dropout:g}, on {self.hardware}.",
         )
         for heading in ("", "ε at least", "", "most it could show", "trials"):
             grid.add_column(heading, justify="right" if heading else "left")
@@ -65,7 +69,7 @@ class Verdict(BaseModel):
         return drawing.svg(axes)
 
     def _by_label(self) -> dict[str, Bound]:
-        named = self.adversaries | {"every_layer": self.every_layer}
+        named = self.adversaries | {"every_layer": self.every_layer} | self.crowds
         return {name.replace("_", " ").replace("api", "API"): bound for name, bound in named.items()}
 
     def _rows(self) -> dict[str, tuple[float, float | None, int]]:

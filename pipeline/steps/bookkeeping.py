@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from leakgauge.pipeline.head import Head
-from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.networks import Network, attention
 from leakgauge.pipeline.steps import layers
 from leakgauge.pipeline.steps.groups import Groups
 from leakgauge.pipeline.steps.interface import Step
-from leakgauge.pipeline.steps.packing import Packed
-from leakgauge.pipeline.steps.unit_gradients import Explicit, Ghost, Outer, cheaper_form
+from leakgauge.pipeline.steps.packing import PACKED_ATTENTION, Packed
+from leakgauge.pipeline.steps.unit_gradients import Explicit, Outer, OuterProducts
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime.hardware import Hardware
 
@@ -39,8 +39,10 @@ class BookKeeping(Step):
 
     name = "book-keeping"
 
-    def __init__(self, network: Network, clip_norm: float | None, hardware: Hardware) -> None:
-        super().__init__(network, clip_norm, hardware)
+    def __init__(
+        self, network: Network, clip_norm: float | None, hardware: Hardware, isolated: bool = False
+    ) -> None:
+        super().__init__(network, clip_norm, hardware, isolated)
         self.output_layer = network.get_output_embeddings()
         self.rules: dict[nn.Module, layers.Rule] = {}
         for layer in network.modules():
@@ -53,13 +55,15 @@ class BookKeeping(Step):
     def batch(self) -> Iterator[None]:
         self.head = Head(self.output_layer, self.hardware)
         try:
-            with self.hardware.autocast():  # one region for all pieces, so each weight is cast once
+            # One region for all pieces, so that each weight is cast once.
+            with self.hardware.autocast(), attention(self.network, PACKED_ATTENTION):
                 yield
         finally:
             del self.head
 
     def add(self, piece: Sequence[Unit]) -> float | None:
-        packed = Packed.of(piece, self.hardware.device)
+        piece = sorted(piece, key=predicted_tokens, reverse=True)
+        packed = Packed.of(piece, self.hardware.device, self.dropout(piece))
         token_losses, calls = self._forward_and_backward(packed)
         with torch.no_grad(), torch.autocast(self.hardware.device.type, enabled=False):
             gradients = self._unit_gradients(calls, packed.units)
@@ -75,7 +79,7 @@ class BookKeeping(Step):
                 weights *= self.clip_factors(squared_norms * weights.square())
             for parameter, gradient in gradients.items():
                 assert parameter.grad is not None
-                gradient.add_to(parameter.grad, weights)
+                gradient.add_to(parameter.grad, weights, exact=self.clip_norm is not None)
         return loss.item()
 
     def footprint(self, unit: Unit) -> int:
@@ -116,7 +120,7 @@ class BookKeeping(Step):
                 hooks.enter_context(layer.register_forward_hook(record))
             yield uses
 
-    def _unit_gradients(self, calls: list[Call], units: Groups) -> dict[Tensor, Ghost | Explicit]:
+    def _unit_gradients(self, calls: list[Call], units: Groups) -> dict[Tensor, OuterProducts | Explicit]:
         matrices: dict[Tensor, list[Outer]] = defaultdict(list)
         vectors: dict[Tensor, Tensor] = {}
         while calls:
@@ -129,5 +133,5 @@ class BookKeeping(Step):
                     matrices[parameter].append(Outer(term.left, term.right.to(self.hardware.dtype)))
                 else:
                     vectors[parameter] = units.sum(term) + vectors.get(parameter, 0)
-        gradients = {parameter: cheaper_form(terms, units) for parameter, terms in matrices.items()}
+        gradients = {parameter: OuterProducts(terms, units) for parameter, terms in matrices.items()}
         return gradients | {parameter: Explicit(by_unit) for parameter, by_unit in vectors.items()}

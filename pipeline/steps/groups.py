@@ -1,59 +1,60 @@
 """Consecutive runs of tokens in a packed row, such as its windows or its units."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-# A bucket takes no group shorter than this share of its first, which bounds its padding.
-SHORTEST_SHARE = 0.8
+# A padded width keeps this many leading bits: …, 8, 10, 12, 14, 16, 20, … So under a fifth of it is padding.
+WIDTH_BITS = 3
+
+
+def padded_width(length: int) -> int:
+    """It depends on the group's own length alone, so that no neighbour changes how the group is rounded."""
+    stride = 1 << max(length.bit_length() - WIDTH_BITS, 0)
+    return -(-length // stride) * stride
 
 
 class Groups:
-    """Products within a group (attention, Gram matrices) are batched by buckets of near-equal length.
+    """Products within a group (attention, Gram matrices) are batched by buckets of equal padded width.
 
     They are the only place where padding exists. Groups that come longest first make the fewest buckets.
     """
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
-        self.count, self.longest = len(lengths), max(lengths)
+        self.count = len(lengths)
         self.lengths = torch.tensor(lengths, device=device)
-        self.owner, self.position = _real(self.lengths, self.longest).nonzero(as_tuple=True)
-        runs: list[list[int]] = []
-        for length in lengths:
-            if runs and SHORTEST_SHARE * runs[-1][0] <= length <= runs[-1][0]:
-                runs[-1].append(length)
-            else:
-                runs.append([length])
-        self._buckets = [_Bucket(run, device) for run in runs]
+        self.owner, self.position = _real(self.lengths, max(lengths)).nonzero(as_tuple=True)
+        self.buckets = [Bucket(list(run), width, device) for width, run in groupby(lengths, padded_width)]
 
     def pad(self, values: Tensor) -> Iterator[Tensor]:
         """[tokens, …] to a [groups, width, …] for each bucket in turn, filled with zeros on the right."""
-        parts = values.split([bucket.tokens for bucket in self._buckets])
-        return (_Rearrange.apply(x, b.pad, b.unpad) for b, x in zip(self._buckets, parts, strict=True))
+        parts = values.split([bucket.tokens for bucket in self.buckets])
+        return (_Rearrange.apply(x, b.pad, b.unpad) for b, x in zip(self.buckets, parts, strict=True))
 
     def unpad(self, grids: Sequence[Tensor]) -> Tensor:
-        pairs = zip(self._buckets, grids, strict=True)
+        pairs = zip(self.buckets, grids, strict=True)
         return torch.cat([_Rearrange.apply(grid, bucket.unpad, bucket.pad) for bucket, grid in pairs])
 
     def sum(self, values: Tensor) -> Tensor:
-        """[tokens, width] to [groups, width]."""
-        membership = nn.functional.one_hot(self.owner, self.count).T.to(values.dtype)
-        return (membership @ values).float()
+        """[tokens, width] to [groups, width], added up in fp32."""
+        values = values.float()
+        return values.new_zeros(self.count, values.shape[1]).index_add_(0, self.owner, values)
 
 
-class _Bucket:
-    def __init__(self, lengths: list[int], device: torch.device) -> None:
-        self.tokens, self.shape = sum(lengths), (len(lengths), lengths[0])
-        real = _real(torch.tensor(lengths), lengths[0]).flatten()
+class Bucket:
+    def __init__(self, lengths: list[int], width: int, device: torch.device) -> None:
+        self.tokens, self.count, self.width = sum(lengths), len(lengths), width
+        real = _real(torch.tensor(lengths), width).flatten()
         self.sources = (real.cumsum(0) - 1).to(device)
         self.slots, self.gaps = (mask.nonzero()[:, 0].to(device) for mask in (real, ~real))
 
     def pad(self, values: Tensor) -> Tensor:
         if len(self.gaps):
             values = values.index_select(0, self.sources).index_fill_(0, self.gaps, 0)
-        return values.unflatten(0, self.shape)
+        return values.unflatten(0, (self.count, self.width))
 
     def unpad(self, grid: Tensor) -> Tensor:
         return grid.flatten(0, 1).index_select(0, self.slots) if len(self.gaps) else grid.flatten(0, 1)

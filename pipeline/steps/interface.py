@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from torch import Tensor
 
-from leakgauge.pipeline.networks import Network
+from leakgauge.pipeline.networks import Network, has_dropout
+from leakgauge.pipeline.steps.dropout import UnitDropout
 from leakgauge.pipeline.tokens import Unit
 from leakgauge.runtime.hardware import Hardware
 
@@ -18,13 +19,20 @@ class Step(ABC):
     """A unit's loss is the mean loss of its own tokens, so nothing about one unit scales another's.
 
     `balance` counts ½ for each unit added that was within the clip norm, and −½ for each beyond it.
+    Under DP, `secret` keys the dropout masks of the batch. An `isolated` step must get one unit at a time.
     """
 
     name: str
 
-    def __init__(self, network: Network, clip_norm: float | None, hardware: Hardware) -> None:
-        self.network, self.clip_norm, self.hardware = network, clip_norm, hardware
+    def __init__(
+        self, network: Network, clip_norm: float | None, hardware: Hardware, isolated: bool = False
+    ) -> None:
+        self.network, self.clip_norm, self.hardware, self.isolated = network, clip_norm, hardware, isolated
         self.automatic, self.balance = False, 0.0
+        self.secret: bytes | None = None
+        self.drops_out = network.training and has_dropout(network)
+        config = network.config
+        self._numbers_a_token = 48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -42,10 +50,14 @@ class Step(ABC):
     def footprint(self, unit: Unit) -> int:
         """Roughly the bytes that this unit takes in a piece."""
 
+    def dropout(self, piece: Sequence[Unit]) -> UnitDropout | None:
+        """None where torch's own masks will do."""
+        keyed = self.drops_out and not self.isolated
+        return UnitDropout(self.secret, piece, self.hardware.device) if self.secret and keyed else None
+
     def token_bytes(self, itemsize: int) -> int:
         """Roughly what one token's activations, logits and their gradients take."""
-        config = self.network.config
-        return itemsize * (48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size)
+        return itemsize * self._numbers_a_token
 
     def clip_factors(self, squared_norms: Tensor) -> Tensor:
         """min(1, C / ‖g‖) (Abadi et al. 2016), or if automatic about C / ‖g‖ (Bu et al. 2023)."""

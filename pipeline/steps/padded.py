@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from opacus.grad_sample import GradSampleHooks, register_grad_sampler
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.networks import Network, trainable
+from leakgauge.pipeline.networks import Network, attention, trainable
+from leakgauge.pipeline.steps.dropout import UnitDropout
 from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.tokens import Unit, predicted_tokens
 from leakgauge.runtime import batching
@@ -42,7 +43,11 @@ class PerExample(Step):
     def batch(self) -> Iterator[None]:
         hooks = GradSampleHooks(self.network, loss_reduction="sum", strict=False)
         try:
-            with warnings.catch_warnings():
+            # A fused kernel would draw its own dropout masks.
+            with (
+                warnings.catch_warnings(),
+                attention(self.network, "eager") if self.drops_out else nullcontext(),
+            ):
                 warnings.filterwarnings("ignore", "Full backward hook")  # token ids have no gradient
                 yield
         finally:
@@ -50,7 +55,7 @@ class PerExample(Step):
 
     def add(self, piece: Sequence[Unit]) -> float | None:
         parameters = trainable(self.network)
-        loss = summed_loss(self.network, piece)
+        loss = summed_loss(self.network, piece, self.dropout(piece))
         # Not backward(), which would add the unclipped gradient to `.grad`.
         torch.autograd.grad(loss, list(parameters.values()))
         owners = torch.tensor([index for index, unit in enumerate(piece) for _ in unit], device=loss.device)
@@ -69,13 +74,18 @@ class PerExample(Step):
         return predicted_tokens(unit) * self.token_bytes(4) + len(unit) * weights
 
 
-def summed_loss(network: Network, piece: Sequence[Unit]) -> Tensor:
+def summed_loss(network: Network, piece: Sequence[Unit], dropout: UnitDropout | None = None) -> Tensor:
     """The sum over units of each one's mean token loss. The model's own `loss` would mix their lengths."""
     ids, real = batching.padded([window for unit in piece for window in unit], network.device)
     inputs = ids[:, :-1]
     # Opacus needs a row of positions for each row of tokens, not one row broadcast.
     positions = torch.arange(inputs.shape[1], device=ids.device).expand_as(inputs)
-    logits = network(input_ids=inputs, position_ids=positions, use_cache=False).logits
+    if dropout:
+        dropout.token_keys = torch.zeros_like(inputs, dtype=torch.int32).masked_scatter(
+            real[:, 1:], dropout.token_keys
+        )
+    with dropout or nullcontext():
+        logits = network(input_ids=inputs, position_ids=positions, use_cache=False).logits
     targets = ids[:, 1:].masked_fill(~real[:, 1:], -100)
     losses = nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
     lengths = torch.tensor([predicted_tokens(unit) for unit in piece for _ in unit], device=ids.device)

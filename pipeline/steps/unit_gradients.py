@@ -1,8 +1,11 @@
 """One parameter's gradient for each unit, in a form that gives its norm and a weighted sum cheaply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from functools import reduce
+from itertools import combinations_with_replacement, islice, takewhile
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,32 +40,45 @@ class Explicit:
     def squared_norms(self) -> Tensor:
         return self.gradients.flatten(1).square().sum(1)
 
-    def add_to(self, total: Tensor, weights: Tensor) -> None:
+    def add_to(self, total: Tensor, weights: Tensor, exact: bool) -> None:
         total.view(-1).addmv_(self.gradients.flatten(1).T, weights)
 
 
-@dataclass(frozen=True)
-class Ghost:
-    """A sum of outer products that is never formed for a single unit. A tied weight has several terms."""
+class OuterProducts:
+    """A matrix's gradient for each unit, as a sum of outer products. A tied weight has several terms.
 
-    terms: Sequence[Outer]
-    units: Groups
+    Gram matrices take 2T² numbers a unit, and the gradient itself rows × columns. Each unit gets the smaller
+    form by its own length: the two round differently, so a neighbour must not decide.
+    """
+
+    def __init__(self, terms: Sequence[Outer], units: Groups) -> None:
+        size = terms[0].left.shape[-1] * terms[0].right.shape[-1]
+        lookup = any(term.is_lookup for term in terms)
+        long = list(takewhile(lambda bucket: not lookup and 2 * bucket.width**2 >= size, units.buckets))
+        self.terms, self.units = terms, units
+        self.long_units, self.long_tokens = sum(b.count for b in long), sum(b.tokens for b in long)
+        self.explicit = [
+            Explicit(reduce(torch.add, ((left.mT @ right).float() for left, right in bucket)))
+            for bucket in islice(self._buckets(), len(long))
+        ]
 
     def squared_norms(self) -> Tensor:
-        """‖Σᵢ LᵢᵀRᵢ‖² = Σᵢⱼ Σ (LᵢLⱼᵀ) ∘ (RᵢRⱼᵀ) (Li et al. 2021). i ≠ j is a tied weight's cross term."""
-        norms = []
-        by_term = (zip(self.units.pad(t.left), self.units.pad(t.right), strict=True) for t in self.terms)
-        for bucket in zip(*by_term, strict=True):
+        """The ghost norm (Li et al. 2021) is ‖Σᵢ LᵢᵀRᵢ‖² = Σᵢⱼ Σ (LᵢLⱼᵀ) ∘ (RᵢRⱼᵀ)."""
+        norms = [each.squared_norms() for each in self.explicit]
+        for bucket in islice(self._buckets(), len(self.explicit), None):
             pairs = combinations_with_replacement(bucket, 2)
             parts = [(1 if i is j else 2) * _inner_product_bound(*i, *j) for i, j in pairs]
             norms.append(torch.stack(parts).sum(0))
         return torch.cat(norms)
 
-    def add_to(self, total: Tensor, weights: Tensor) -> None:
-        """One product a term for the whole piece: the book-keeping of Bu et al. 2023."""
-        by_token = weights[self.units.owner, None]
-        for term in self.terms:
-            left, right = term.left, term.right
+    def add_to(self, total: Tensor, weights: Tensor, exact: bool) -> None:
+        """One product a term for all the short units: the book-keeping of Bu et al. 2023."""
+        shares = weights[: self.long_units].split([len(each.gradients) for each in self.explicit])
+        for each, share in zip(self.explicit, shares, strict=False):
+            each.add_to(total, share, exact)
+        by_token = weights[self.units.owner[self.long_tokens :], None]
+        for term in self.terms if len(by_token) else ():
+            left, right = term.left[self.long_tokens :], term.right[self.long_tokens :]
             if term.is_lookup:
                 total.index_add_(0, left, right * by_token)
                 continue
@@ -70,25 +86,42 @@ class Ghost:
                 left = (left * by_token).to(left.dtype)
             else:
                 right = (right * by_token).to(right.dtype)
-            for rows, columns in zip(total.split(BLOCK_ROWS), left.split(BLOCK_ROWS, 1), strict=True):
-                if rows.dtype == right.dtype:
-                    rows.addmm_(columns.T, right)
-                else:
-                    rows += columns.T @ right
+            _add_product(total, left, right, exact)
+
+    def _buckets(self) -> Iterator[tuple[tuple[Tensor, Tensor], ...]]:
+        """For each bucket, each term's padded left and right."""
+        padded = (zip(self.units.pad(t.left), self.units.pad(t.right), strict=True) for t in self.terms)
+        return zip(*padded, strict=True)
 
 
-def cheaper_form(terms: Sequence[Outer], units: Groups) -> Ghost | Explicit:
-    """Gram matrices take 2T² numbers a unit and the gradient itself rows × columns: take the smaller."""
-    size = terms[0].left.shape[-1] * terms[0].right.shape[-1]
-    if any(term.is_lookup for term in terms) or 2 * units.longest**2 < size:
-        return Ghost(terms, units)
-    each = [
-        torch.cat(
-            [a.mT @ b for a, b in zip(units.pad(term.left), units.pad(term.right), strict=True)]
-        ).float()
-        for term in terms
-    ]
-    return Explicit(sum(each[1:], each[0]))
+def _add_product(total: Tensor, left: Tensor, right: Tensor, exact: bool) -> None:
+    """total += leftᵀ right. An `exact` product is never rounded to bf16.
+
+    That error grows with the sum and changes with any unit, so in a large batch it exceeds the clip norm.
+    """
+    blocks = zip(total.split(BLOCK_ROWS), left.split(BLOCK_ROWS, 1), strict=True)
+    if total.dtype == right.dtype:
+        for rows, columns in blocks:
+            rows.addmm_(columns.T, right)
+    elif exact and total.is_cpu:
+        right = right.float()
+        with _bf16_instructions():
+            for rows, columns in blocks:
+                rows.addmm_(columns.T.float(), right)
+    else:
+        for rows, columns in blocks:
+            rows += torch.mm(columns.T, right, out_dtype=total.dtype) if exact else columns.T @ right
+
+
+@contextmanager
+def _bf16_instructions() -> Iterator[None]:
+    """For fp32 products whose inputs were bf16, and so lose nothing. It doubles their speed."""
+    backend: Any = torch.backends.mkldnn
+    usual, backend.matmul.fp32_precision = backend.matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        backend.matmul.fp32_precision = usual
 
 
 def _inner_product_bound(left_i: Tensor, right_i: Tensor, left_j: Tensor, right_j: Tensor) -> Tensor:

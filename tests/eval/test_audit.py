@@ -1,21 +1,25 @@
 """The estimators against known answers, and the audit against faults planted in the real step."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
-from leakgauge.eval.audit import auditing, bounds, gradients
+from leakgauge.eval.audit import auditing, bounds, crowd, gradients
+from leakgauge.eval.audit.arena import Rules
 from leakgauge.pipeline import coins
 from leakgauge.pipeline.descent import Recipe, Shuffled
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.plan import make_plan
+from leakgauge.pipeline.steps import choice, unit_gradients
 from leakgauge.pipeline.steps.bookkeeping import BookKeeping
 from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.training import train
-from support import CPU, UNITS, VOCABULARY, tiny_network
+from leakgauge.runtime.hardware import Hardware
+from support import CPU, CPU_BF16, UNITS, VOCABULARY, tiny_network
 
 EPSILON, DELTA = 4, 1e-5
 
@@ -91,7 +95,7 @@ def layer_left_unclipped(name):
             found = real(self, calls, units)
             layer = dict(self.network.named_parameters()).get(name)
             if layer is not None and self.clip_norm:
-                found.pop(layer).add_to(layer.grad, 1 / units.lengths)
+                found.pop(layer).add_to(layer.grad, 1 / units.lengths, True)
             return found
 
         monkeypatch.setattr(BookKeeping, "_unit_gradients", unit_gradients)
@@ -99,8 +103,22 @@ def layer_left_unclipped(name):
     return plant
 
 
-def rules(fast=True, **options):
-    return auditing.make_rules(EPSILON, DELTA, fast, 0, **options)
+def publicly_seeded_dropout(monkeypatch):
+    monkeypatch.setattr(Mechanism, "draw_secret", lambda self: torch.manual_seed(self.step) and None)
+    monkeypatch.setattr(choice, "interference", lambda step: 0)
+
+
+def sum_rounded_to_bf16(monkeypatch):
+    def add_product(total, left, right, exact, real=unit_gradients._add_product):
+        real(total, left, right, False)
+
+    monkeypatch.setattr(unit_gradients, "_add_product", add_product)
+    monkeypatch.setattr(choice, "interference", lambda step: 0)
+
+
+def rules(fast=True, dropout=0.1, **options):
+    plan = make_plan(auditing.ONE_IN, 1, auditing.STEPS, target_epsilon=EPSILON, delta=DELTA, **options)
+    return Rules(plan, options, dropout, Hardware.detect(), fast, 0)
 
 
 def malicious_dataset(rules):
@@ -136,6 +154,22 @@ def test_the_correct_step_is_not_refuted_and_is_as_noisy_as_it_claims(options):
     whole, steps = gradients.malicious_dataset(played, 40)
     assert 1.2 < auditing.bound(whole, DELTA).epsilon_lower < EPSILON
     assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
+
+
+@pytest.mark.parametrize(
+    ("plant", "dropout"),
+    [(publicly_seeded_dropout, 0.1), (sum_rounded_to_bf16, 0.0)],
+    ids=["dropout", "bf16"],
+)
+def test_a_record_that_disturbs_the_others_is_refuted(plant, dropout, monkeypatch):
+    def found():
+        played = replace(rules(dropout=dropout), hardware=CPU_BF16)
+        return auditing.bound(crowd.crowd(played, 0.5, 400), DELTA).epsilon_lower
+
+    assert found() <= 0.5
+    plant(monkeypatch)
+    print(f := found())
+    assert f > 0.5
 
 
 def test_the_correct_step_is_not_refuted_in_any_layer():

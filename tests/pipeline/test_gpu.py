@@ -11,7 +11,16 @@ from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.pipeline.steps.choice import choose_step
 from leakgauge.pipeline.training import train
 from leakgauge.runtime.hardware import Hardware
-from support import ARCHITECTURES, CPU, UNITS, clipped_sum, clipped_sum_by_loop, relative_error, tiny_network
+from support import (
+    ARCHITECTURES,
+    CPU,
+    UNITS,
+    clipped_sum,
+    clipped_sum_by_loop,
+    plan_of,
+    relative_error,
+    tiny_network,
+)
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -25,7 +34,7 @@ PLAN = PrivacyPlan(units=4, batch_size=2, steps=4, clip_norm=0.5, noise_multipli
 def test_the_clipped_sum_equals_an_autograd_loop(architecture, fast, precision, tolerance):
     hardware = Hardware.detect("cuda", precision)
     network = tiny_network(architecture).to(hardware.device)
-    step = choose_step(network, 0.5, hardware, fast)
+    step = choose_step(network, plan_of(0.5), hardware, fast)
     assert step.name == ("book-keeping" if fast else "Opacus")
     assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.5)) < tolerance
 

@@ -9,7 +9,7 @@ from leakgauge.pipeline.steps.bookkeeping import BookKeeping
 from leakgauge.pipeline.steps.choice import choose_step
 from leakgauge.pipeline.steps.groups import Groups
 from leakgauge.pipeline.steps.padded import Autograd, PerExample
-from leakgauge.pipeline.steps.unit_gradients import Explicit, Ghost, Outer, cheaper_form
+from leakgauge.pipeline.steps.unit_gradients import Outer, OuterProducts
 from support import (
     ARCHITECTURES,
     CPU,
@@ -17,6 +17,7 @@ from support import (
     UNITS,
     clipped_sum,
     clipped_sum_by_loop,
+    plan_of,
     relative_error,
     tiny_network,
     unit_gradient,
@@ -34,7 +35,7 @@ both_steps = pytest.mark.parametrize("step", [BookKeeping, PerExample])
 @pytest.mark.parametrize("lora", [False, True], ids=["full", "lora"])
 def test_the_clipped_sum_equals_an_autograd_loop(step, architecture, tied, lora):
     network = tiny_network(architecture, tied, lora)
-    assert isinstance(choose_step(network, 1.0, CPU), BookKeeping)
+    assert isinstance(choose_step(network, plan_of(1.0), CPU), BookKeeping)
 
     @settings(max_examples=8)
     @given(batches, st.sampled_from([0.01, 2.0, 1000.0]))
@@ -91,14 +92,13 @@ def test_rounding_never_makes_a_norm_too_small(seed):
     torch.manual_seed(seed)
     left = (torch.randn(1, 32) + 0.02 * torch.randn(2, 32)).bfloat16()
     right = (torch.randn(1, 32) * torch.tensor([[1], [-1]])).bfloat16()
-    bound = Ghost([Outer(left, right)], Groups([2], CPU.device)).squared_norms()
+    bound = OuterProducts([Outer(left, right)], Groups([2], CPU.device)).squared_norms()
     assert bound >= (left.double().T @ right.double()).square().sum()
 
 
-@pytest.mark.parametrize(("tokens", "form"), [(4, Ghost), (40, Explicit)])
-def test_long_sequences_take_the_explicit_gradient(tokens, form):
-    term = Outer(torch.ones(tokens, 16), torch.ones(tokens, 16))
-    assert isinstance(cheaper_form([term], Groups([tokens], CPU.device)), form)
+def test_each_unit_takes_the_explicit_gradient_by_its_own_length():
+    term = Outer(torch.ones(44, 16), torch.ones(44, 16))
+    assert OuterProducts([term], Groups([40, 4], CPU.device)).long_units == 1
 
 
 class Gain(torch.nn.Module):
@@ -134,7 +134,7 @@ def ending_in(layer):
 )
 def test_what_the_fast_step_cannot_account_for_goes_to_opacus_and_is_clipped(build):
     network = build()
-    step = choose_step(network, 0.1, CPU)
+    step = choose_step(network, plan_of(0.1), CPU)
     assert isinstance(step, PerExample)
     assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.1)) < 1e-4
     assert isinstance(choose_step(network, None, CPU), Autograd)
@@ -147,7 +147,7 @@ def test_what_the_fast_step_cannot_account_for_goes_to_opacus_and_is_clipped(bui
 )
 def test_pretrained_models_take_the_fast_step_in_full_and_with_lora(name, tolerance):
     def check():
-        step, units = choose_step(network, 1.0, CPU), UNITS[1:3]
+        step, units = choose_step(network, plan_of(1.0), CPU), UNITS[1:3]
         assert isinstance(step, BookKeeping)
         assert relative_error(clipped_sum(step, units), clipped_sum_by_loop(network, units, 1.0)) < tolerance
 

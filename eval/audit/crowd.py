@@ -1,0 +1,42 @@
+"""An adversary that lets its canary disturb the other records, through shared random numbers or rounding."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from leakgauge.eval.audit.arena import TINY_CLIP_NORM, Arena, Rules, Trials, ordinary_records, tiny_model
+from leakgauge.pipeline.plan import make_plan
+from leakgauge.pipeline.tokens import Unit
+from leakgauge.runtime import progress
+
+# The largest default batch.
+PLACES = 1024
+REHEARSALS = 8
+
+
+def crowd(rules: Rules, epsilon: float, trainings: int) -> Trials:
+    """One full-batch step on many copies of a short record, with or without a longer one.
+
+    The adversary knows the code and the run's seed. It rehearses both cases without noise, and then watches
+    the direction in which they differed. If the step is sound, that is the canary's own gradient at best.
+    """
+    plan = make_plan(PLACES, PLACES, 1, target_epsilon=epsilon, delta=rules.plan.delta, **rules.options)
+    arena, rehearsal = (
+        Arena(replace(rules, plan=each), tiny_model("gpt2"), PLACES, 0.0, TINY_CLIP_NORM)
+        for each in (plan, replace(plan, noise_multiplier=0.0))
+    )
+    canary, [window] = ordinary_records(2, arena.random)
+
+    def noisy_sum(played: Arena, record: Unit) -> Tensor:
+        [release] = played.train([record, *(PLACES - 1) * [[window[:4]]]])
+        return release.scale * played.gradient()
+
+    differences = [noisy_sum(rehearsal, canary) - noisy_sum(rehearsal, []) for _ in range(REHEARSALS)]
+    direction, included = torch.stack(differences).mean(0), arena.coins(trainings)
+    seen = [
+        (noisy_sum(arena, canary if inside else []) @ direction).item()
+        for inside in progress.track(included.tolist(), "crowd")
+    ]
+    return Trials(np.array(seen)[:, None], included)
