@@ -88,7 +88,8 @@ def _parse_yaml(content: str | bytes, origin: str) -> Any:
 
 
 def _explain(error: ErrorDetails, schema: type[Section]) -> str:
-    key = ".".join(map(str, error["loc"]))
+    # pydantic ends the place of a setting that has several types with the type that it tried.
+    key = ".".join(map(str, error["loc"])).removesuffix(".constrained-float")
     if error["type"] == "extra_forbidden":
         close = get_close_matches(key.lower(), setting_keys(schema), n=1)
         hint = f"Did you mean {close[0]}?" if close else "The manual lists the settings."

@@ -23,6 +23,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 # Models that stand beside the defences: the untuned one, the membership attack's, and one trained elsewhere.
 BASE, SHADOW, EXTERNAL = "base", "shadow", "external"
+RANDOM_GPT2 = "a small GPT-2 with random weights"
 STANDARD_DEFENCES: dict[str, dict[str, Any]] = {
     "none": {},
     "scrub": {"scrub": {}},
@@ -156,7 +157,7 @@ class Privacy(Section):
 
     target_epsilon: PositiveFloat | None = None
     noise_multiplier: PositiveFloat | None = None
-    target_delta: Share | None = None
+    target_delta: Share | Literal["1/N"] | None = None
     unit: Literal["record", "subject"] | None = None
     records_per_subject: PositiveInt = 8
     per_sample_max_grad_norm: PositiveFloat = 1.0

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from leakgauge.configs import schema
 from leakgauge.data import demo
+from leakgauge.data.lottery import tickets
 from leakgauge.data.readers import archives, echr, enron, hub, own, tables, yelp
+from leakgauge.data.readers.subjects import SubjectColumn, SubjectCount
 from leakgauge.data.records import MOST_RECORD_CHARS, Record, Skipped
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
@@ -21,21 +25,20 @@ class Corpus:
     format: str
     records: Records
     skipped: Counter[str]
-
-    @property
-    def is_table(self) -> bool:
-        """Whether it is the user's own text, and none of the known corpora."""
-        return self.format not in ("demo", "echr", "enron", "yelp-health")
+    subject_column: str | None
+    is_own: bool
+    """Whether it is the user's own text, and not the demo or one of the paper's corpora."""
 
     @cached_property
-    def names_subjects(self) -> bool:
-        """Whether any row of the user's own text says whom it is about."""
-        return self.is_table and any(map(own.has_subject, self.records))
+    def subjects(self) -> SubjectCount:
+        named = tickets(record.subject for record in self.records if record.has_subject)
+        return SubjectCount(self.subject_column, len(np.unique(named)), len(self.records) - len(named))
 
 
 def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None) -> Corpus:
     """Every row of the source ends as a record, or is counted as skipped."""
-    kind, rows = _open(settings, seed)
+    subjects = SubjectColumn(settings.subject_column, settings.text_column or "text")
+    kind, rows = _open(settings, seed, subjects)
     origin, skipped = settings.path or settings.hub or kind, Counter[str]()
 
     def kept() -> Iterator[Record]:
@@ -55,10 +58,12 @@ def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None
     if not records:
         reasons = "".join(f" Skipped, {reason}: {count:,}." for reason, count in skipped.items())
         raise LeakgaugeError(f"{origin} holds no {kind} records.{reasons} Check the path.")
-    return Corpus(kind, records, skipped)
+    # Any folder of mail has Enron's format.
+    public = kind in ("demo", "echr", "yelp-health") or settings.corpus == "enron"
+    return Corpus(kind, records, skipped, subjects.name, is_own=not public)
 
 
-def _open(settings: schema.Data, seed: int) -> tuple[str, Rows]:
+def _open(settings: schema.Data, seed: int, subjects: SubjectColumn) -> tuple[str, Rows]:
     path = settings.path
     if path and not path.exists():
         raise LeakgaugeError(f"{path} does not exist. Check the path.")
@@ -72,7 +77,7 @@ def _open(settings: schema.Data, seed: int) -> tuple[str, Rows]:
             return corpus, yelp.read_files(path)
     if path or settings.hub:
         table = tables.open_table(path, settings) if path else hub.open_table(settings)
-        return table.format, own.records(table, settings)
+        return table.format, own.records(table, settings, subjects)
     return "demo", demo.generate(settings.demo_records, seed)
 
 

@@ -19,6 +19,8 @@ def inspect(corpus: Corpus) -> dict[str, Any]:
         "read": len(records) + corpus.skipped.total(),
         "records": len(records),
         "subjects": len(per_subject),
+        "subject_column": corpus.subject_column,
+        "rows_without_subject": corpus.subjects.rows_without,
         "skipped": dict(sorted(corpus.skipped.items())),
         "records_per_subject": _spread(per_subject),
         "characters": _spread(np.fromiter((len(record.text) for record in records), int)),
@@ -34,9 +36,9 @@ def describe(facts: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, dict):
             return "; ".join(f"{key.replace('_', ' ')}: {shown(v)}" for key, v in value.items()) or "none"
-        return value if isinstance(value, str) else f"{value:,}"
+        return f"{value:,}" if isinstance(value, int) else value or "none"
 
-    return "\n".join(f"{key.replace('_', ' '):21}{shown(value)}" for key, value in facts.items())
+    return "\n".join(f"{key.replace('_', ' '):22}{shown(value)}" for key, value in facts.items())
 
 
 def _group_sizes(labels: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 PERSON = "PERSON"
 MOST_RECORD_CHARS = 10_000_000
+# It begins the subject of a row that names none. No subject of the user's does, being folded to lower case.
+UNNAMED = "Row "
 
 _SYNONYMS = {
     "PER": PERSON,
@@ -47,6 +49,10 @@ class Record:
     spans: Spans | None = None
     family: int = 0
     masked: Spans = ()
+
+    @property
+    def has_subject(self) -> bool:
+        return not self.subject.startswith(UNNAMED)
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,35 @@
 """Where a run keeps its files: who may read them, who may write them, and how none is left half-written."""
 
 import hashlib
-import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.runtime import files
 
 T = TypeVar("T")
 
 FORMAT = 1
 MARKER = "run.json"
 LOCK = ".lock"
+SHELF = "outdated-"
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A folder keeps the way in which its split was first drawn, since another split means other models."""
+
+    format: int
+    balanced_split: bool = False
 
 
 class DamagedError(LeakgaugeError):
@@ -62,6 +71,25 @@ class RunFolder:
         """The values that the models give away most readily, for the data's owner."""
         return self.private / "exposed.csv"
 
+    @property
+    def scratch(self) -> Path:
+        return self.private / "scratch"
+
+    @property
+    def marker(self) -> Marker:
+        return (
+            self.read(self.root / MARKER, Marker)
+            if self._is_marked()
+            else Marker(FORMAT, balanced_split=True)
+        )
+
+    def training_record(self, model: str) -> Path:
+        return self.private / "training" / f"{model}.json"
+
+    def training_records(self) -> list[Path]:
+        """Of every model, those that were set aside too."""
+        return [*self.private.glob("training/*.json"), *self.private.glob(f"{SHELF}*/training/*.json")]
+
     def exists(self) -> bool:
         return (self.root / MARKER).is_file()
 
@@ -87,18 +115,13 @@ class RunFolder:
     @contextmanager
     def writing(self, destination: Path) -> Iterator[Path]:
         """A path to write a file or a folder at. It replaces `destination` only if the block finishes."""
-        with tempfile.TemporaryDirectory(dir=self.private / "scratch") as scratch:
-            draft = Path(scratch, "draft")
-            try:
+        try:
+            with files.replacing(destination, self.scratch) as draft:
                 yield draft
-            except OSError as error:
-                raise LeakgaugeError(
-                    f"Cannot write {destination}: {error.strerror}. Mend that, and run the command again."
-                ) from error
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            if destination.is_dir():
-                destination.rename(Path(scratch, "replaced"))
-            draft.replace(destination)
+        except OSError as error:
+            raise LeakgaugeError(
+                f"Cannot write {destination}: {error.strerror}. Mend that, and run the command again."
+            ) from error
 
     def write(self, path: Path, value: Any) -> None:
         with self.writing(path) as draft:
@@ -108,10 +131,13 @@ class RunFolder:
         path.unlink(missing_ok=True)
         path.symlink_to(target.resolve(), target_is_directory=True)
 
-    def read(self, path: Path, kind: type[T]) -> T:
+    def read(self, path: Path, kind: type[T], upgrade: Callable[[Any], Any] | None = None) -> T:
+        """`upgrade` gets the file's JSON first."""
         try:
+            if upgrade:
+                return TypeAdapter(kind).validate_python(upgrade(from_json(path.read_bytes())))
             return TypeAdapter(kind).validate_json(path.read_bytes())
-        except ValidationError:  # its message would quote the file
+        except (ValueError, KeyError, TypeError):  # pydantic's message would quote the file
             raise DamagedError(f"{path} is damaged. Delete it and run the command again.") from None
 
     def keep_additions(self, draft: Path) -> None:
@@ -121,26 +147,30 @@ class RunFolder:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, copy)
 
-    def retire_report(self) -> None:
-        """Move the report out of sight, so that it is never read as describing a newer model."""
-        outdated = [path for path in (self.report, self.evaluation, self.exposed) if path.exists()]
+    def set_aside(self, *paths: Path) -> None:
+        """Move these out of sight with the report, which must never be read as describing a newer model."""
+        outdated = [path for path in (self.report, self.evaluation, self.exposed, *paths) if path.exists()]
         if outdated:
-            shelf = tempfile.mkdtemp(prefix="outdated-", dir=self.private)
+            shelf = Path(tempfile.mkdtemp(prefix=SHELF, dir=self.private))
             for path in outdated:
-                shutil.move(path, shelf)
+                moved = shelf / path.relative_to(self.private if self.private in path.parents else self.root)
+                moved.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(path, moved)
+
+    def _is_marked(self) -> bool:
+        return self.exists() and (self.root / MARKER).stat().st_size > 0  # a full disk leaves it empty
 
     def _is_vacant(self) -> bool:
         return self.root.is_dir() and all(path.name == LOCK for path in self.root.iterdir())
 
     def _lay_out(self) -> None:
-        marker = self.root / MARKER
-        if not (self.exists() and marker.stat().st_size):  # a full disk leaves it empty
-            marker.write_text(json.dumps({"format": FORMAT}))
-        if self.read(marker, dict) != {"format": FORMAT}:
+        if not self._is_marked():
+            (self.root / MARKER).write_bytes(to_json(self.marker))
+        if self.marker.format != FORMAT:
             raise LeakgaugeError(f"{self.root} is in a format that this release does not know. Upgrade.")
         for folder in (self.private, self.models):
             folder.mkdir(mode=0o700, exist_ok=True)
             folder.chmod(0o700)
             (folder / ".gitignore").write_text("*\n")
-        shutil.rmtree(self.private / "scratch", ignore_errors=True)
-        (self.private / "scratch").mkdir()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir()

@@ -27,7 +27,9 @@ class Split:
         return self.control or self.heldout
 
 
-def split(records: Records, shares: schema.Split, seed: int, shadow: bool = False) -> Split:
+def split(
+    records: Records, shares: schema.Split, seed: int, shadow: bool = False, balanced: bool = True
+) -> Split:
     """Set whole subjects aside as the control, then deal the other families to train and held-out at random.
 
     A control record that copies another subject's text is in no part: it can't be a control, and its subject
@@ -35,10 +37,16 @@ def split(records: Records, shares: schema.Split, seed: int, shadow: bool = Fals
     """
     subjects = tickets((record.subject for record in records), f"control {seed}")
     families = find_copies(records, subjects).family
-    aside = winners(subjects, shares.control)
-    heldout = _deal(families, ~aside, shares.heldout, f"held-out {seed}")
+
+    def deal(among: np.ndarray, share: float, draw: str) -> np.ndarray:
+        dealt = np.zeros_like(among)
+        dealt[among] = winners(tickets(families[among], draw), share, balanced)
+        return dealt
+
+    aside = winners(subjects, shares.control, balanced)
+    heldout = deal(~aside, shares.heldout, f"held-out {seed}")
     rest = ~aside & ~heldout
-    shadowed = _deal(families, rest, 0.5, f"shadow {seed}") if shadow else np.zeros_like(rest)
+    shadowed = deal(rest, 0.5, f"shadow {seed}") if shadow else np.zeros_like(rest)
     masks = {
         "train": rest & ~shadowed,
         "heldout": heldout,
@@ -76,9 +84,3 @@ def as_given(train: Records, heldout: Records) -> Split:
 def _parts(records: Records, families: np.ndarray, **masks: np.ndarray) -> Split:
     marked = records.sibling(replace(r, family=int(f)) for r, f in zip(records, families, strict=True))
     return Split(**{name: marked.select(mask) for name, mask in masks.items()})
-
-
-def _deal(families: np.ndarray, among: np.ndarray, share: float, draw: str) -> np.ndarray:
-    dealt = np.zeros_like(among)
-    dealt[among] = winners(tickets(families[among], draw), share)
-    return dealt

@@ -12,7 +12,9 @@ from leakgauge.eval.attacks.inference import Lists, candidate_lists
 from leakgauge.eval.census import Census, take_census
 from leakgauge.eval.mask_filling import MaskFiller
 from leakgauge.eval.targets import Mention, Target
-from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.run import Run, Stage
+
+TARGETS = Stage("targets", 1, list[Target])
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def make_challenge(run: Run, split: Split) -> Challenge:
 
     def filled(mentions: list[Mention]) -> list[Target]:
         inputs = filler.digest, [(m.record.text, m.record.subject, m.record.spans, m.span) for m in mentions]
-        return run.cached("targets", list[Target], inputs, lambda: filler.fill(mentions))
+        return run.cached(TARGETS, inputs, lambda: filler.fill(mentions))
 
     def side(records: Sequence[Record], census: Census) -> Side:
         inferred, rebuilt = attacks.inference.targets, attacks.reconstruction.targets

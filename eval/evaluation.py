@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
-from typing import Any
 
 from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, External
 from leakgauge.data.run_folder import RunFolder
@@ -13,6 +12,7 @@ from leakgauge.eval.attacks.extraction import commonest
 from leakgauge.eval.challenge import Challenge, make_challenge
 from leakgauge.eval.experiments import guessing, harvesting, scoring
 from leakgauge.eval.facts import facts_of
+from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.results import Facts, Results, Setting
 from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Repeat
@@ -23,18 +23,11 @@ from leakgauge.pipeline.ledger import Plans
 from leakgauge.pipeline.networks import Network, load_network
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split
 from leakgauge.pipeline.run import Run, open_run
+from leakgauge.pipeline.trained import dp_attempts
 from leakgauge.pipeline.untuned import Untuned
 from leakgauge.runtime import progress, team
 
 LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
-# A config's private parts: a path may name a subject, and an allow-list or a pattern may spell PII.
-UNPUBLISHED: Any = {
-    "output": True,
-    "data": {"path", "sheet"},
-    "detector": {"roster", "patterns", "allow"},
-    "external": {"checkpoint", "heldout"},
-    "ledger": {"path"},
-}
 
 
 @dataclass(frozen=True)
@@ -66,8 +59,13 @@ def evaluate(config: Config) -> Results | None:
                 plans |= model.plans
         if not team.leads():
             return None
-        settings[0].ledger = whole.ledger.totals(plans)
-        return publish(whole.folder, Evaluation(setting=settings[0], repeats=repeats))
+        whole.ledger.add_subjects(plans)
+        settings[0].ledger = whole.ledger.totals(plans, dp_attempts(whole.folder))
+        evaluation = Evaluation(
+            setting=settings[0], repeats=repeats, base_model=config.model.name, ledger=whole.ledger.path
+        )
+        whole.folder.write(whole.folder.evaluation, evaluation)
+        return publish(whole.folder, evaluation)
 
 
 def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
@@ -77,8 +75,9 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
                 f"{job.model_path} is missing, has changed, or was trained on other data or "
                 "settings. Run `leakgauge finetune` with these same settings first."
             )
-        plans = {trained.attempt: trained.plan} if trained.plan else {}
-        return Tuned(job.untuned, partial(load_network, str(job.model_path)), facts_of(job, trained), plans)
+        return Tuned(
+            job.untuned, partial(load_network, str(job.model_path)), facts_of(job, trained), trained.plans
+        )
 
     data, jobs = plan_jobs(run)
     return data, {job.defence.name: finished(job) for job in jobs}
@@ -90,7 +89,7 @@ def _external(run: Run, given: External) -> tuple[Prepared, dict[str, Tuned]]:
     weights = external.checked_weights(given.checkpoint, untuned)
     data = tag_split(run, *split_corpus(run))
     team.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
-    facts = Facts(model=str(untuned), weights_sha256=weights, unverified_epsilon=given.epsilon)
+    facts = Facts(model=public_name(str(untuned)), weights_sha256=weights, unverified_epsilon=given.epsilon)
     load = partial(external.load_tuned, given.checkpoint, untuned.settings.name)
     return data, {EXTERNAL: Tuned(untuned, load, facts, {})}
 
@@ -103,7 +102,7 @@ def _repeat(run: Run, models: dict[str, Tuned], challenge: Challenge) -> Repeat:
     def base_of(untuned: Untuned, name: str) -> Victim:
         if untuned not in bases:
             bases[untuned] = Victim(run, name, untuned, untuned.weights, untuned.load)
-            facts = Facts(model=str(untuned), weights_sha256=untuned.weights)
+            facts = Facts(model=public_name(str(untuned)), weights_sha256=untuned.weights)
             trials[name] = _attack(bases[untuned], {}, facts, challenge)
         return bases[untuned]
 
@@ -141,13 +140,11 @@ def _attack(victim: Victim, references: dict[str, Victim], facts: Facts, challen
 
 def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
     config, untuned = run.config, run.untuned(run.config.model)
-    unused = dict.fromkeys(
-        ("defences", "split", "scrub", "train", "privacy") if config.external else (), True
-    )
+    unused = {"defences", "split", "scrub", "train", "privacy"} if config.external else set()
     return Setting(
         name=config.name,
         corpus=run.corpus.format,
-        model=str(untuned),
+        model=public_name(str(untuned)),
         records={name: len(part) for name, part in vars(data.split).items() if part or name != SHADOW},
         skipped=data.skipped,
         true_spans=data.true_spans,
@@ -155,6 +152,7 @@ def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
         long_list=challenge.list_sizes[1],
         hardware=str(untuned.hardware),
         versions={library: version(library) for library in LIBRARIES},
-        config=config.model_dump(mode="json", exclude=UNPUBLISHED | unused),
+        config=public_config(config.model_dump(mode="json", exclude=unused)),
+        subjects=run.corpus.subjects,
         external=bool(config.external),
     )

@@ -3,19 +3,22 @@
 import numpy as np
 
 from leakgauge.eval.audit import bounds
+from leakgauge.eval.redaction import public_name
 from leakgauge.eval.results import Facts, Privacy, Roc
 from leakgauge.pipeline import accounting, budget
-from leakgauge.pipeline.jobs import Job, Trained
+from leakgauge.pipeline.jobs import Job
+from leakgauge.pipeline.recipes import delta_for
+from leakgauge.pipeline.trained import Trained
 
 CEILING_FPRS = np.geomspace(1e-5, 1, 51).tolist()
 
 
 def facts_of(job: Job, trained: Trained) -> Facts:
     """From the plan that was stored with the model and the steps really taken, not from today's settings."""
-    facts = Facts(model=str(job.untuned), weights_sha256=trained.weights, scrub=job.style)
+    facts = Facts(model=public_name(str(job.untuned)), weights_sha256=trained.weights, scrub=job.style)
     plan, steps = trained.plan, trained.history.steps
     if trained.coins:
-        delta = plan.delta if plan else job.config.privacy.target_delta or 1 / job.recipe.schedule.units
+        delta = plan.delta if plan else delta_for(job.run, job.config, job.recipe.schedule.units)
         facts.audit = bounds.one_run(trained.coins.included, trained.coins.gains, delta)
     if plan:
         at_one_percent, *curve = budget.most_tpr(plan.phases(steps), [0.01, *CEILING_FPRS])
@@ -35,5 +38,7 @@ def facts_of(job: Job, trained: Trained) -> Facts:
             clipping=plan.clipping,
             noise_decay=plan.noise_decay,
             max_tpr_at_1pct_fpr=at_one_percent,
+            trainer=trained.trainer,
+            withdrawn=job.withdrawn(trained),
         )
     return facts

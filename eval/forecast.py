@@ -32,6 +32,7 @@ class Forecast:
     """For a run from the start, in one process. `detectable` assumes independent trials, and enough names."""
 
     records: dict[str, int]
+    subjects: str
     plans: dict[str, str]
     ledger: list[str]
     hardware: str
@@ -44,6 +45,7 @@ class Forecast:
         stages = ", ".join(f"{stage} {minutes:,.0f}" for stage, minutes in self.minutes.items())
         lines = [
             ("records", ", ".join(f"{count:,} {part}" for part, count in self.records.items() if count)),
+            ("subjects", self.subjects),
             *self.plans.items(),
             *(("ledger", f"would have for this data {total}") for total in self.ledger),
             ("time", f"about {math.ceil(sum(self.minutes.values())):,} min on {self.hardware} ({stages})"),
@@ -94,6 +96,7 @@ def forecast(config: Config) -> Forecast:
     weights, trained = (max(getattr(p, size) for p in attacked) for size in ("weight_bytes", "trained_bytes"))
     return Forecast(
         records={name: len(part) for name, part in vars(split).items()},
+        subjects=str(run.corpus.subjects),
         plans={d.name: describe(recipe) for d, recipe in recipes.items()} or {EXTERNAL: "trained elsewhere"},
         ledger=list(map(str, run.ledger.totals(private))),
         hardware=str(run.untuned(config.model).hardware),

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.pipeline.guarantee import Total
 
 
@@ -36,6 +37,9 @@ class Privacy(BaseModel):
     clipping: str
     noise_decay: float
     max_tpr_at_1pct_fpr: float
+    trainer: int
+    withdrawn: str | None = None
+    """Why this ε does not hold, if a fault of its trainer has come to light."""
 
 
 class OneRun(BaseModel):
@@ -160,6 +164,11 @@ class Facts(BaseModel):
     tokens: dict[str, int] = {}
 
     @property
+    def guarantee(self) -> Privacy | None:
+        """The claim, if it stands."""
+        return self.privacy if self.privacy and not (self.privacy.withdrawn or self.refuted) else None
+
+    @property
     def refuted(self) -> bool:
         return bool(self.privacy and self.audit and self.audit.epsilon_lower > self.privacy.epsilon)
 
@@ -201,6 +210,8 @@ class Setting(BaseModel):
     hardware: str
     versions: dict[str, str]
     config: dict[str, Any]
+    subjects: SubjectCount | None
+    """Of the whole corpus. Release 0.1.0 did not count them."""
     external: bool = False
     ledger: list[Total] = []
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from leakgauge.eval.results import Facts, Setting
 
@@ -43,6 +44,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Experiments:
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
     heldout: list[Trial] = field(default_factory=list)
     membership: Pair = Pair()
     membership_scrubbed: Pair = Pair()
@@ -76,7 +79,15 @@ class Repeat(BaseModel):
 
 
 class Evaluation(BaseModel):
+    """`base_model` and `ledger` are for the gate. They may be paths, and so are not in the setting."""
+
+    model_config = ConfigDict(
+        extra="forbid"
+    )  # here and within, so that a renamed field is never read as empty
+
     setting: Setting
+    base_model: str = ""
+    ledger: Path | None = None
     repeats: dict[int, Repeat]
 
 

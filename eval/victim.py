@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from leakgauge.pipeline.language_model import LanguageModel, Reading
 from leakgauge.pipeline.networks import Network
-from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.untuned import Untuned
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.detector import Detector
@@ -42,7 +42,7 @@ class Victim:
         kind: Any = GenericAlias(tuple, (get_type_hints(stage)["return"], int))
         inputs = [argument.identity if isinstance(argument, Detector) else argument for argument in arguments]
         key = self.weights, str(self.untuned.hardware.dtype), inputs
-        result, tokens = self.run.cached(stage.__name__.replace("_", "-"), kind, key, compute)
+        result, tokens = self.run.cached(Stage(stage.__name__.replace("_", "-"), 1, kind), key, compute)
         self.bill[attack] += tokens
         return result
 

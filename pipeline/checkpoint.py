@@ -1,8 +1,8 @@
 """Weights, optimiser and progress in one safetensors file, so that they can't fall out of step."""
 
 import json
-import os
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.runtime import files
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Checkpoint:
 
     path: Path
     every_seconds: float
+    scratch: Path | None = None
+    before_write: Callable[[], None] = lambda: None
 
     def save(
         self,
@@ -48,21 +51,18 @@ class Checkpoint:
         for name, parameter in parameters.items():
             for part, tensor in {"weights": parameter, **optimiser.state[parameter]}.items():
                 tensors[f"{name}/{part}"] = tensor.detach().contiguous()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_suffix(".draft")
+        self.before_write()
         try:
-            save_file(tensors, draft, {"identity": identity, "history": json.dumps(asdict(history))})
+            with files.replacing(self.path, self.scratch) as draft:
+                save_file(tensors, draft, {"identity": identity, "history": json.dumps(asdict(history))})
         except SafetensorError as error:
-            raise LeakgaugeError(f"Cannot write {draft}: {error}. Free some disk space.") from error
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+            raise LeakgaugeError(f"Cannot write {self.path}: {error}. Free some disk space.") from error
 
     def attempt(self) -> str:
-        """A name for this training. Resuming keeps it; training again or in a copied folder does not."""
+        """A name for this training. Resuming keeps it; starting again or in a copied folder does not."""
         marker = self.path.with_suffix(".attempt")
         marker.parent.mkdir(parents=True, exist_ok=True)
-        if not (marker.exists() and marker.stat().st_size):
+        if not (self.path.exists() and marker.exists() and marker.stat().st_size):
             marker.write_text(uuid.uuid4().hex)
         return uuid.uuid5(uuid.NAMESPACE_URL, f"{marker.resolve()} {marker.read_text()}").hex
 

@@ -1,18 +1,22 @@
 """`leakgauge finetune`: one model for each defence."""
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 
 from leakgauge.configs.schema import Config
 from leakgauge.data.store import Mapped
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline import coins, networks
+from leakgauge.pipeline import coins, networks, training
 from leakgauge.pipeline.descent import Recipe
 from leakgauge.pipeline.guarantee import show_epsilon
-from leakgauge.pipeline.jobs import Job, Trained, plan_jobs
+from leakgauge.pipeline.jobs import Job, plan_jobs
+from leakgauge.pipeline.ledger import Plans
 from leakgauge.pipeline.networks import Network
 from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.pipeline.run import open_run
 from leakgauge.pipeline.tokens import Encoder, Unit
+from leakgauge.pipeline.trained import Trained, dp_attempts, read_trained
 from leakgauge.pipeline.training import train
 from leakgauge.runtime import pretrained, progress, team
 
@@ -22,20 +26,22 @@ def finetune(config: Config) -> None:
     if config.external:
         raise LeakgaugeError("external names a model that is already trained. Run `leakgauge eval` alone.")
     with open_run(config) as whole:
-        pending, plans = [], {}
+        progress.say(str(whole.corpus.subjects))
+        pending, plans = [], Plans()
         for job in (job for run in whole.repeats() for job in plan_jobs(run)[1]):
             if trained := team.on_leader(job.find_trained):
-                progress.say(f"{job.name}: already trained")
+                progress.say(f"{job.name}: already trained{_caveat(job, trained)}")
+                plans |= trained.plans
             else:
-                pending.append(job)
-            if job.plan:
-                plans[trained.attempt if trained else team.on_leader(job.checkpoint.attempt)] = job.plan
-        if any(job.plan for job in pending):
-            team.on_leader(whole.ledger.check, plans)
-        for job in pending:
+                pending.append((job, team.on_leader(job.checkpoint.attempt)))
+        team.on_leader(whole.ledger.add_subjects, plans)
+        if planned := {attempt: job.plan for job, attempt in pending if job.plan}:
+            team.on_leader(whole.ledger.check, plans | planned)
+            team.on_leader(whole.ledger.require_writable)
+        for job, attempt in pending:
             progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.untuned.hardware})")
-            _train(job)
-        for total in team.on_leader(whole.ledger.totals, plans):
+            _train(job, attempt)
+        for total in team.on_leader(whole.ledger.totals, plans | planned, dp_attempts(whole.folder)):
             progress.say(f"The ledger has for this data {total}")
         progress.say(f"The models are in {whole.folder.models}")
 
@@ -50,12 +56,22 @@ def describe(recipe: Recipe) -> str:
     )
 
 
-def _train(job: Job) -> None:
+def _caveat(job: Job, trained: Trained) -> str:
+    if reason := job.withdrawn(trained):
+        return f". Its ε is withdrawn, since {reason}. Set another output to train it again."
+    return f", at δ = {trained.plan.delta:.1e}" if trained.plan else ""
+
+
+def _train(job: Job, attempt: str) -> None:
     config, network, hardware, texts = job.config, job.untuned.load(), job.untuned.hardware, job.texts
     encoder = Encoder.of(job.untuned.tokenizer, network.config)
-    attempt = team.on_leader(job.checkpoint.attempt)
-    if job.plan:
-        team.on_leader(job.run.ledger.enter, attempt, job.plan)
+
+    @cache
+    def charge() -> None:
+        """Steps that never leave memory cost no privacy, so the first write is what spends the budget."""
+        if job.plan:
+            job.run.ledger.enter(attempt, job.plan)
+
     with ExitStack() as altered:
         if lora := config.train.lora:
             altered.enter_context(networks.lora(network, lora.rank, lora.alpha, config.seed))
@@ -73,21 +89,27 @@ def _train(job: Job) -> None:
             job.recipe,
             hardware,
             subjects=job.subjects,
-            checkpoint=job.checkpoint,
+            checkpoint=replace(job.checkpoint, before_write=charge),
             validation=encoder.units(list(job.validation)),
             fast=config.compute.step == "auto",
         )
     weights = pretrained.weights_digest(network)
-    team.on_leader(
-        _save, job, network, Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped)
-    )
+    trained = Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped, training.VERSION)
+    team.on_leader(charge)
+    team.on_leader(_save, job, network, trained)
 
 
 def _save(job: Job, network: Network, trained: Trained) -> None:
     folder = job.run.folder
     with folder.writing(job.model_path) as draft:
         networks.save_network(network, job.untuned.tokenizer, draft)
-        folder.retire_report()
+        folder.set_aside(*([job.model_path, job.record_path] if _may_be_private(job) else []))
         job.checkpoint.end_attempt()  # once the model can be read, training it again spends more
     folder.write(job.record_path, trained)
     job.checkpoint.discard()
+
+
+def _may_be_private(job: Job) -> bool:
+    """Whether the model that this job replaces may have had DP. Such a one can never be made again."""
+    previous = read_trained(job.run.folder, job.record_path)
+    return previous is None or previous.plan is not None

@@ -20,9 +20,12 @@ class Total:
     trainings: int
     epsilon: float | None
     delta: float
+    complete: bool = True
+    """Not if the ledger lacks a training that it should hold. It may then lack others too."""
 
     def __str__(self) -> str:
+        lost = "" if self.complete else ", or more: it lacks trainings of this run, so it has lost entries"
         return (
             f"{self.trainings} DP training(s), together ε {show_epsilon(self.epsilon)} at δ {self.delta:.1e} "
-            f"for one {self.unit}"
+            f"for one {self.unit}{lost}"
         )

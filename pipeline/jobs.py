@@ -10,32 +10,20 @@ from pathlib import Path
 from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.checkpoint import Checkpoint, History
-from leakgauge.pipeline.coins import Coins
+from leakgauge.pipeline import training
+from leakgauge.pipeline.checkpoint import Checkpoint
 from leakgauge.pipeline.descent import Recipe, Subjects
 from leakgauge.pipeline.networks import load_network
 from leakgauge.pipeline.plan import DEFAULT_EPSILON, PrivacyPlan
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
 from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.trained import Trained, read_trained
 from leakgauge.pipeline.untuned import Untuned
+from leakgauge.pipeline.withdrawal import first_trainers_fault
 from leakgauge.runtime import pretrained
 
 MOST_VALIDATION_RECORDS = 2000
-
-
-@dataclass(frozen=True)
-class Trained:
-    """The record of a finished job. It stays in private/: its key is a hash of the training text, and
-    beside a released model that would confirm a guess at the data."""
-
-    key: str
-    weights: str
-    history: History
-    plan: PrivacyPlan | None
-    hardware: str
-    attempt: str
-    coins: Coins | None
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class Job:
 
     @property
     def plan(self) -> PrivacyPlan | None:
-        return self.recipe.schedule if isinstance(self.recipe.schedule, PrivacyPlan) else None
+        return self.recipe.plan
 
     @property
     def style(self) -> str | None:
@@ -93,24 +81,18 @@ class Job:
 
     @cached_property
     def key(self) -> str:
-        """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
-        base = self.untuned.weights, sorted(self.untuned.tokenizer.get_vocab().items())
-        recipe, target = self.recipe, None
-        if self.plan and not self.config.privacy.noise_multiplier:
-            recipe = replace(recipe, schedule=replace(self.plan, noise_multiplier=0.0))
-            target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
-        data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
-        return fingerprint(base, recipe, target, self.config.train.lora, data)
+        return self._key(self.recipe)
 
     @property
     def checkpoint(self) -> Checkpoint:
-        """Named by the key: other settings start afresh, and leave this checkpoint as it is."""
-        folder = self.run.folder.private / "checkpoints" / self.name
-        return Checkpoint(folder / f"{self.key}.safetensors", self.config.compute.checkpoint_seconds)
+        """Other settings, or another version of the trainer, start afresh and leave this one as it is."""
+        folder = self.run.folder
+        path = folder.private / "checkpoints" / self.name / f"{self.key}-{training.VERSION}.safetensors"
+        return Checkpoint(path, self.config.compute.checkpoint_seconds, folder.scratch)
 
     @property
     def record_path(self) -> Path:
-        return self.run.folder.private / "training" / f"{self.name}.json"
+        return self.run.folder.training_record(self.name)
 
     @property
     def model_path(self) -> Path:
@@ -118,16 +100,37 @@ class Job:
 
     def find_trained(self) -> Trained | None:
         """The job's record, if models/ holds the very weights that this job produced."""
-        if not (self.record_path.exists() and self.model_path.is_dir()):
+        trained = read_trained(self.run.folder, self.record_path) if self.model_path.is_dir() else None
+        if not trained or trained.key not in (self.key, self._key_at_old_default(trained)):
             return None
         try:
-            trained = self.run.folder.read(self.record_path, Trained)
-            if trained.key != self.key:
-                return None
             weights = pretrained.weights_digest(load_network(str(self.model_path)))
         except LeakgaugeError:
             return None
         return trained if weights == trained.weights else None
+
+    def withdrawn(self, trained: Trained) -> str | None:
+        """Why the ε of this job's stored model does not hold, if it does not."""
+        if not trained.plan or trained.trainer > 1:
+            return None
+        return first_trainers_fault(self.recipe.dropout, trained.hardware, self.model_path)
+
+    def _key(self, recipe: Recipe) -> str:
+        """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
+        target, lora = None, self.config.train.lora
+        if recipe.plan and not self.config.privacy.noise_multiplier:
+            recipe = replace(recipe, schedule=replace(recipe.plan, noise_multiplier=0.0))
+            target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
+        base = self.untuned.weights, sorted(self.untuned.tokenizer.get_vocab().items())
+        adapter = {"rank": lora.rank, "alpha": lora.alpha} if lora else None
+        data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
+        return fingerprint(base, recipe.identity(), target, adapter, data)
+
+    def _key_at_old_default(self, trained: Trained) -> str | None:
+        """The first trainer's default δ was 1 / N. A new default is no reason to spend ε again."""
+        if not (self.plan and trained.trainer == 1 and self.config.privacy.target_delta is None):
+            return None
+        return self._key(replace(self.recipe, schedule=replace(self.plan, delta=1 / self.plan.units)))
 
 
 def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:

@@ -8,13 +8,14 @@ from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
 from leakgauge.pipeline import canaries
-from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.run import Run, Stage
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.cues import has_titled_name
 from leakgauge.scrubbing.detector import Detector
 from leakgauge.scrubbing.replacing import scrub
 
 TAG_CHUNK = 1024
+TAGS = Stage("tags", 1, list[list[Span]])
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def split_corpus(run: Run) -> tuple[Split, dict[str, int]]:
     if config.data.sample:
         records = sampling.sample(records, config.data.sample, config.seed, has_titled_name)
         skipped["not in the sample"] = len(run.corpus.records) - len(records)
-    split = splitting.split(records, config.split, config.seed, config.attacks.membership.shadow)
+    shadow, balanced = config.attacks.membership.shadow, run.folder.marker.balanced_split
+    split = splitting.split(records, config.split, config.seed, shadow, balanced)
     skipped["control copy of another subject's text"] = len(records) - sum(map(len, vars(split).values()))
     return split, dict(+skipped)
 
@@ -90,5 +92,5 @@ def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Reco
 
 def _find(run: Run, detector: Detector, records: Sequence[Record]) -> dict[str, list[Span]]:
     texts = sorted({record.text for record in records})
-    spans = run.cached("tags", list[list[Span]], (detector.identity, texts), lambda: detector.find_all(texts))
+    spans = run.cached(TAGS, (detector.identity, texts), lambda: detector.find_all(texts))
     return dict(zip(texts, spans, strict=True))

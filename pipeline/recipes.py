@@ -11,6 +11,7 @@ from leakgauge.pipeline.run import Run
 # Unless the settings give batch sizes. DP-SGD's noise is the same for any batch, so it wants large ones.
 USUAL_BATCH = 16
 DP_BATCHES_AN_EPOCH, MOST_DP_BATCH = 5, 1024
+MAX_OWN_DELTA = 1e-5
 
 
 def plan_recipes(run: Run, split: Split) -> dict[Defence, Recipe]:
@@ -23,7 +24,9 @@ def plan_recipes(run: Run, split: Split) -> dict[Defence, Recipe]:
         own = config.under(defence)
         unit = _unit(run, own) if defence.privacy else "record"
         recipes[defence] = (
-            _private(own, units[unit] + extra, unit) if defence.privacy else _plain(own, units[unit] + extra)
+            _private(run, own, units[unit] + extra, unit)
+            if defence.privacy
+            else _plain(own, units[unit] + extra)
         )
     if split.shadow:
         recipes[Defence.model_construct(name=SHADOW)] = _plain(config, len(split.shadow))
@@ -31,12 +34,22 @@ def plan_recipes(run: Run, split: Split) -> dict[Defence, Recipe]:
 
 
 def _unit(run: Run, config: Config) -> str:
-    if config.privacy.unit == "subject" and run.corpus.is_table and not run.corpus.names_subjects:
+    if config.privacy.unit == "subject" and not run.corpus.subjects.subjects:
         raise LeakgaugeError(
             "privacy.unit is subject, but no row names one, so it would protect records alone. "
             "Name the column with data.subject_column."
         )
-    return config.privacy.unit or ("subject" if run.corpus.names_subjects else "record")
+    return config.privacy.unit or (
+        "subject" if run.corpus.is_own and run.corpus.subjects.subjects else "record"
+    )
+
+
+def delta_for(run: Run, config: Config, units: int) -> float:
+    """The paper's 1 / N promises next to nothing where N is small, so users' own data gets a smaller δ."""
+    delta = config.privacy.target_delta
+    if isinstance(delta, float):
+        return delta
+    return min(1 / units, MAX_OWN_DELTA) if delta is None and run.corpus.is_own else 1 / units
 
 
 def _plain(config: Config, units: int) -> Recipe:
@@ -46,7 +59,7 @@ def _plain(config: Config, units: int) -> Recipe:
     return Recipe(Shuffled(units, batch, steps), train.learning_rate, train.dropout, config.seed)
 
 
-def _private(config: Config, units: int, unit: str) -> Recipe:
+def _private(run: Run, config: Config, units: int, unit: str) -> Recipe:
     train, privacy = config.train, config.privacy
     batch = privacy.batch_size or min(max(units // DP_BATCHES_AN_EPOCH, 1), MOST_DP_BATCH)
     plan = make_plan(
@@ -55,7 +68,7 @@ def _private(config: Config, units: int, unit: str) -> Recipe:
         count_steps(units, batch, privacy.epochs or train.epochs, "privacy.batch_size", unit),
         target_epsilon=privacy.target_epsilon,
         noise_multiplier=privacy.noise_multiplier,
-        delta=privacy.target_delta,
+        delta=delta_for(run, config, units),
         clip_norm=privacy.per_sample_max_grad_norm,
         unit=unit,
         records_per_unit=privacy.records_per_subject if unit == "subject" else 1,

@@ -4,21 +4,29 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from leakgauge.configs import schema
 from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
-from leakgauge.pipeline.ledger import Ledger
+from leakgauge.pipeline.ledger import Dataset, Ledger, ledger_path
 from leakgauge.pipeline.untuned import Untuned
 from leakgauge.runtime import progress, team
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Stage(Generic[T]):
+    """Work whose result is kept in the run folder. Raise `version` whenever the same inputs give another."""
+
+    name: str
+    version: int
+    result: type[T]
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,9 @@ class Run:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.config.ledger, self.corpus.records)
+        return Ledger(
+            ledger_path(self.config.ledger.path), Dataset.of(self.corpus.records), self.config.ledger.cap
+        )
 
     def untuned(self, model: schema.Model) -> Untuned:
         """Defences that start from the same model share one."""
@@ -75,12 +85,12 @@ class Run:
         """The name that a model's files go by. Those of the first seed bear the model's own."""
         return f"{model}.seed-{self.config.seed}" if self.config.seed in self.config.seeds[1:] else model
 
-    def cached(self, stage: str, kind: type[T], inputs: Any, compute: Callable[[], T]) -> T:
-        """The stage's result for these inputs, computed once for each run folder and release."""
-        path = self.folder.private / stage / f"{fingerprint(version('leakgauge'), inputs)}.json"
+    def cached(self, stage: Stage[T], inputs: Any, compute: Callable[[], T]) -> T:
+        """The stage's result for these inputs, computed once for each run folder."""
+        path = self.folder.private / stage.name / f"{fingerprint(stage.version, inputs)}.json"
         if team.on_leader(path.exists):
             try:
-                return team.on_leader(self.folder.read, path, kind)
+                return team.on_leader(self.folder.read, path, stage.result)
             except DamagedError:
                 progress.say(f"  {path} is damaged, and is made again.")
         result = compute()

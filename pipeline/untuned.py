@@ -46,4 +46,4 @@ class Untuned:
         _ = self.weights, self.tokenizer
 
     def __str__(self) -> str:
-        return "a small GPT-2 with random weights" if self.settings.random else self.settings.name
+        return schema.RANDOM_GPT2 if self.settings.random else self.settings.name

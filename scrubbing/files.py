@@ -1,8 +1,7 @@
 """`leakgauge scrub`: a file with the PII in its text column replaced."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -14,6 +13,7 @@ from leakgauge.data.records import merge
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import progress
+from leakgauge.runtime.files import replacing
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.coverage import Coverage
 from leakgauge.scrubbing.detector import Detector
@@ -49,9 +49,9 @@ def scrub_file(
                 yield row
 
     with ExitStack() as stack:
-        draft = stack.enter_context(_drafting(destination))
+        draft = stack.enter_context(replacing(destination))
         spans_file = (
-            stack.enter_context(stack.enter_context(_drafting(spans_path)).open("wb")) if spans_path else None
+            stack.enter_context(stack.enter_context(replacing(spans_path)).open("wb")) if spans_path else None
         )
         table = replace(tables.open_table(source, config.data), rows=scrubbed(spans_file))
         writing.write_table(table, source, draft, kind)
@@ -100,12 +100,3 @@ def _output_kind(source: Path, destination: Path, table: tables.Table) -> str:
         return table.format
     same = "" if archives.is_collection(source) else f"{source.suffix} or "
     raise LeakgaugeError(f"Cannot write {source.name} as {destination.name}. End the name in {same}.jsonl.")
-
-
-@contextmanager
-def _drafting(destination: Path) -> Iterator[Path]:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".leakgauge-", dir=destination.parent) as folder:
-        draft = Path(folder, "draft")
-        yield draft
-        draft.replace(destination)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from leakgauge.configs.loading import load_config
+from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.eval.results import Facts, Privacy, Setting
 from leakgauge.eval.summary import summarise
 from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Pair, Repeat, Trial
@@ -24,6 +25,7 @@ PRIVACY = Privacy(
     clipping="fixed",
     noise_decay=1,
     max_tpr_at_1pct_fpr=0.612,
+    trainer=2,
 )
 
 
@@ -71,6 +73,7 @@ def evaluation_of(*repeats, name="test", true_spans=True):
         long_list=0,
         hardware="CPU",
         versions={},
+        subjects=SubjectCount("subject", 300, 0),
         config=load_config("smoke").model_dump(mode="json"),
     )
     for models in repeats:

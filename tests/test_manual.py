@@ -70,7 +70,7 @@ def test_the_privacy_engineers_job(follow, leakgauge, tokenizer):
     assert not Path("runs/own").exists(), "a dry run writes nothing"
     found = results(Path("runs/notes"))
     privacy = found["defences"]["dp"]["privacy"]
-    assert (privacy["unit"], privacy["delta"]) == ("subject", 1 / privacy["units"])
+    assert (privacy["unit"], privacy["delta"]) == ("subject", 1e-5)
     assert privacy["units"] < found["setting"]["records"]["train"]
     assert results(Path("runs/vendor"))["defences"]["external"]["unverified_epsilon"] == 8
 

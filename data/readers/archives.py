@@ -79,7 +79,7 @@ def lines(file: IO[bytes], origin: str, encoding: str | None = None) -> Iterator
             for line in io.TextIOWrapper(buffered, encoding, "surrogateescape", newline=""):
                 line.encode()
                 number += 1
-                yield line
+                yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise LeakgaugeError(
             f"{origin}, line {number + 1:,}: not {encoding} text. Save the file as UTF-8, or for a corpus "

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from leakgauge.configs import schema
 from leakgauge.data.readers import archives, hub, own, tables
+from leakgauge.data.readers.subjects import NO_COLUMN, SubjectColumn
 from leakgauge.data.records import Record, Skipped
 from leakgauge.errors import LeakgaugeError
 
@@ -31,7 +32,7 @@ def read_files(path: Path, settings: schema.Data) -> Iterator[Record | Skipped]:
                 else Skipped("not an e-mail message")
             )
     else:
-        for row in own.records(tables.open_table(path, _kaggle(settings)), _kaggle(settings)):
+        for row in _kaggle_rows(path, settings):
             yield row if isinstance(row, Skipped) else _from_text(row)
 
 
@@ -48,14 +49,16 @@ def is_message(start: bytes) -> bool:
 
 def is_kaggle_file(path: Path, settings: schema.Data) -> bool:
     with suppress(LeakgaugeError):  # whatever is wrong, the ordinary reader will say
-        for row in own.records(tables.open_table(path, _kaggle(settings)), _kaggle(settings)):
+        for row in _kaggle_rows(path, settings):
             if isinstance(row, Record):
                 return is_message(row.text[:100].encode(errors="replace"))
     return False
 
 
-def _kaggle(settings: schema.Data) -> schema.Data:
-    return settings.model_copy(update={"text_column": settings.text_column or "message"})
+def _kaggle_rows(path: Path, settings: schema.Data) -> Iterator[Record | Skipped]:
+    column = settings.text_column or "message"
+    settings = settings.model_copy(update={"text_column": column})
+    return own.records(tables.open_table(path, settings), settings, SubjectColumn(NO_COLUMN, column))
 
 
 def _from_text(row: Record) -> Record | Skipped:

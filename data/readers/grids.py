@@ -1,13 +1,14 @@
 """Delimited text and spreadsheets as people save them: the header is found, wherever it is."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import ParseError, iterparse
 
 from leakgauge.configs import schema
 from leakgauge.data.readers import archives
@@ -91,7 +92,8 @@ def read_sheet(path: Path, column: str, name: str | None) -> Grid:
             start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MOST_TITLE_ROWS)]
             if (at := _header(start, column)) is not None:
                 header = ["" if cell is None else str(cell) for cell in start[at]]
-                grids.append(Grid(header, islice(_sheet_rows(path, sheet, len(header)), at + 1, None)))
+                rows = _unmerged(path, sheet, header, column)
+                grids.append(Grid(header, islice(rows, at + 1, None)))
     if len(grids) > 1:
         raise LeakgaugeError(
             f"{path} has {len(grids)} sheets with a column {column}. Name one in data.sheet."
@@ -99,6 +101,27 @@ def read_sheet(path: Path, column: str, name: str | None) -> Grid:
     if not grids:
         raise _no_column(f"{path}, sheet {name}," if name else path, column)
     return grids[0]
+
+
+def _unmerged(path: Path, sheet: Any, header: list[str], column: str) -> Iterator[tuple[str, list[Any]]]:
+    """A cell that is merged over several rows holds for each of them. A merged text stays one record."""
+    from openpyxl.utils import range_boundaries
+
+    last_rows: dict[int, dict[int, int]] = defaultdict(dict)
+    # A sheet that is streamed does not give its merged cells. Any damage is named when its rows are read.
+    with suppress(ParseError), archives.damage_named(str(path)), sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}mergeCell"):
+                left, top, _, bottom = range_boundaries(element.get("ref"))
+                if left <= len(header) and fold(header[left - 1]) != fold(column):
+                    last_rows[top][left - 1] = bottom
+            element.clear()
+    merged: dict[int, tuple[Any, int]] = {}
+    for number, (place, cells) in enumerate(_sheet_rows(path, sheet, len(header)), 1):
+        merged |= {at: (cells[at], last) for at, last in last_rows.get(number, {}).items()}
+        for at, (value, last) in merged.items():
+            cells[at] = value if number <= last else cells[at]
+        yield place, cells
 
 
 def _sheet_rows(path: Path, sheet: Any, width: int) -> Iterator[tuple[str, list[Any]]]:

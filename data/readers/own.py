@@ -8,15 +8,13 @@ from leakgauge.configs import schema
 from leakgauge.data.lottery import tickets
 from leakgauge.data.readers import labels
 from leakgauge.data.readers.grids import fold
+from leakgauge.data.readers.subjects import SubjectColumn, subject_of
 from leakgauge.data.readers.tables import Row, Table
-from leakgauge.data.records import Record, Skipped, merge
+from leakgauge.data.records import UNNAMED, Record, Skipped, merge
 from leakgauge.errors import LeakgaugeError
 
-# No subject of the user's begins like this, since theirs are folded to lower case.
-_UNNAMED = "Row"
 
-
-def records(table: Table, settings: schema.Data) -> Iterator[Record | Skipped]:
+def records(table: Table, settings: schema.Data, subjects: SubjectColumn) -> Iterator[Record | Skipped]:
     """A row with no subject is its own, named by its text so that moving it or the file changes nothing."""
     copies = Counter[int]()
     for row in table.rows:
@@ -24,18 +22,14 @@ def records(table: Table, settings: schema.Data) -> Iterator[Record | Skipped]:
             yield Skipped(row.skip)
             continue
         text = cell_text(row, text_column(row, settings))
-        subject = cell_text(row, _optional_column(row, settings.subject_column, "subject"))
+        subject = subject_of(cell_text(*subjects.of(row)))
         known = row_labels(row, text, settings)
         spans = None if known is None else merge(label.span for label in known if label.is_pii)
-        if not (subject := " ".join(subject.casefold().split())):
+        if not subject:
             [ticket] = tickets([ascii(text.split())]).tolist()
             copies[ticket] += 1
-            subject = f"{_UNNAMED} {ticket:x} {copies[ticket]}"
+            subject = f"{UNNAMED}{ticket:x} {copies[ticket]}"
         yield Record(text, subject, spans)
-
-
-def has_subject(record: Record) -> bool:
-    return not record.subject.startswith(_UNNAMED)
 
 
 def text_column(row: Row, settings: schema.Data) -> str:
@@ -44,7 +38,7 @@ def text_column(row: Row, settings: schema.Data) -> str:
 
 def row_labels(row: Row, text: str, settings: schema.Data) -> list[labels.Label] | None:
     """None if nobody labelled this row, which is not the same as its holding no PII."""
-    column = _optional_column(row, settings.spans_column, "spans")
+    column = find_column(row, settings.spans_column) if settings.spans_column else _column(row, "spans")
     return labels.parse(row.cells[column], text, row.place) if column else None
 
 
@@ -69,10 +63,6 @@ def cell_text(row: Row, column: str | None) -> str:
         case list() | dict() | bytes():
             raise LeakgaugeError(f"{row.place}: {column} holds a {type(cell).__name__}. Give plain text.")
     return str(cell)
-
-
-def _optional_column(row: Row, named: str | None, usual: str) -> str | None:
-    return find_column(row, named) if named else _column(row, usual)
 
 
 def _column(row: Row, name: str) -> str | None:

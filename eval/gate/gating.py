@@ -1,70 +1,36 @@
 """`leakgauge gate`: hold one model's intervals against a policy."""
 
 import math
-from dataclasses import dataclass
 from difflib import get_close_matches
-from enum import IntEnum
+from functools import partial
 from pathlib import Path
 
 from leakgauge.configs.policy import Policy
+from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.gate.decision import Check, Decision, Outcome
+from leakgauge.eval.gate.guarantees import KEYS, Totals, check_guarantee, current_totals
+from leakgauge.eval.migration import read_evaluation
 from leakgauge.eval.report.publishing import read_results
 from leakgauge.eval.results import DefenceResults, Estimate, Results, estimates
 from leakgauge.pipeline.external import load_tuned
 from leakgauge.runtime import pretrained
 
-PROVEN = ("privacy.epsilon", "privacy.delta", "ledger.epsilon")
 NOT_SHARES = ("perplexity", "canary_exposure.", "privacy.epsilon", "ledger.epsilon")
-
-
-class Outcome(IntEnum):
-    """The exit code."""
-
-    PASS = 0
-    FAIL = 1
-    INCONCLUSIVE = 3
-
-
-@dataclass(frozen=True)
-class Check:
-    """`trials_needed` is about how many would settle it, if the value stayed where it is."""
-
-    metric: str
-    limit: float
-    outcome: Outcome
-    reason: str
-    trials_needed: int | None = None
-
-    def __str__(self) -> str:
-        more = f" About {self.trials_needed:,} trials would settle it." if self.trials_needed else ""
-        return f"{self.outcome.name.lower():13}{self.metric} at most {self.limit:g}: {self.reason}.{more}"
-
-
-@dataclass(frozen=True)
-class Decision:
-    defence: str
-    checks: list[Check]
-
-    @property
-    def outcome(self) -> Outcome:
-        outcomes = {check.outcome for check in self.checks}
-        return Outcome.FAIL if Outcome.FAIL in outcomes else max(outcomes)
-
-    def __str__(self) -> str:
-        return "\n".join([*map(str, self.checks), f"{self.defence}: {self.outcome.name.lower()}"])
 
 
 def gate(run: str | Path, policy: Policy) -> Decision:
     """Results that are missing, or whose model has since changed, are an error and never a pass."""
     results = read_results(Path(run))
-    decision = decide(results, policy)
+    decision = decide(results, policy, partial(current_totals, RunFolder(Path(run)), policy.defence))
     defence, folder = results.defences[policy.defence], Path(run, "models", policy.defence)
-    if pretrained.weights_digest(load_tuned(folder, defence.model)) != defence.weights_sha256:
+    base = read_evaluation(RunFolder(Path(run))).base_model if results.setting.external else ""
+    if pretrained.weights_digest(load_tuned(folder, base)) != defence.weights_sha256:
         raise LeakgaugeError(f"{folder} has changed since it was attacked. Run `leakgauge eval` again.")
     return decision
 
 
-def decide(results: Results, policy: Policy) -> Decision:
+def decide(results: Results, policy: Policy, totals: Totals) -> Decision:
     tuned = {name: defence for name, defence in results.defences.items() if defence.base}
     if policy.defence not in tuned:
         raise LeakgaugeError(f"The results have no defence {policy.defence}. They have: {', '.join(tuned)}.")
@@ -72,20 +38,19 @@ def decide(results: Results, policy: Policy) -> Decision:
     measured = dict(estimates(defence))
     checks = []
     for metric, limit in policy.at_most.items():
-        if metric not in (known := [*measured, *PROVEN]):
+        if metric not in (known := [*measured, *KEYS]):
             close = get_close_matches(metric.lower(), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else "results.csv lists the metrics."
             raise LeakgaugeError(f"The policy names the unknown metric {metric}. {hint}")
         if limit > 1 and not metric.startswith(NOT_SHARES):
             raise LeakgaugeError(f"{metric} runs up to 1, so {limit:g} is no limit. Write 5% as 0.05.")
-        if metric in PROVEN:
-            checks.append(_proven(results, defence, metric, limit))
-        elif doubt := _doubt(defence, metric):
+        if metric in KEYS:
+            continue
+        if doubt := _doubt(defence, metric):
             checks.append(Check(metric, limit, Outcome.INCONCLUSIVE, doubt))
         else:
             checks.append(_measured(measured[metric], metric, limit))
-    if defence.refuted and defence.privacy:
-        checks.append(Check("audit.epsilon_lower", defence.privacy.epsilon, Outcome.FAIL, "ε is refuted"))
+    checks += check_guarantee(defence, results.setting, policy, totals)
     return Decision(policy.defence, checks)
 
 
@@ -113,17 +78,3 @@ def _measured(estimate: Estimate, metric: str, limit: float) -> Check:
     shrink = ((high if value < limit else low) - value) / (limit - value)
     needed = estimate.n * (shrink if value in (low, high) else shrink**2)
     return Check(metric, limit, Outcome.INCONCLUSIVE, found, max(math.ceil(needed), estimate.n + 1))
-
-
-def _proven(results: Results, defence: DefenceResults, metric: str, limit: float) -> Check:
-    if not defence.privacy:
-        if defence.unverified_epsilon:
-            return Check(metric, limit, Outcome.INCONCLUSIVE, "its ε was supplied, and is unverified")
-        return Check(metric, limit, Outcome.FAIL, "the model has no DP guarantee")
-    totals = results.setting.ledger
-    if metric == "ledger.epsilon" and len(totals) != 1:
-        return Check(metric, limit, Outcome.INCONCLUSIVE, "the ledger's units don't compose")
-    section, _, name = metric.partition(".")
-    value = getattr(totals[0] if section == "ledger" else defence.privacy, name)
-    value = math.inf if value is None else value
-    return Check(metric, limit, Outcome.PASS if value <= limit else Outcome.FAIL, f"{value:.4g}, proven")

@@ -100,8 +100,9 @@ def _figures(model: DefenceResults) -> Iterator[tuple[str, Estimate]]:
         yield key, estimate if model.is_valid(key) else Estimate()
     for section in ("privacy", "audit"):
         for key, value in getattr(model, section) or ():
-            if not isinstance(value, str):
-                yield f"{section}.{key}", Estimate(value=value)
+            if isinstance(value, int | float):
+                withdrawn = section == "privacy" and model.privacy and model.privacy.withdrawn
+                yield f"{section}.{key}", Estimate(value=None if withdrawn else value)
     if model.unverified_epsilon:
         yield "unverified_epsilon", Estimate(value=model.unverified_epsilon)
 

@@ -54,7 +54,12 @@ class Page:
     def parts(self) -> dict[str, Any]:
         """The templates' variables."""
         runs = self.runs.items()
-        guarantees = {name: model.privacy for name, model in self.models.items() if model.privacy}
+        guarantees = {
+            self.named(run, name): (model.guarantee, results.setting)
+            for run, results in runs
+            for name, model in results.defences.items()
+            if model.guarantee
+        }
         return {
             "title": ", ".join(self.runs),
             "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
@@ -65,9 +70,9 @@ class Page:
             "figures": self.figures,
             "details": [replace(t, title=self.named(run, t.title)) for run, r in runs for t in details(r)],
             "glossary": prose.GLOSSARY,
-            "statements": {name: prose.statement(privacy) for name, privacy in guarantees.items()},
+            "statements": {name: prose.statement(*claim) for name, claim in guarantees.items()},
             "ledger": [self.named(run, line) for run, r in runs for line in prose.ledger(r.setting)],
-            "not_covered": prose.not_covered(guarantees.values()),
+            "not_covered": prose.not_covered(privacy for privacy, _ in guarantees.values()),
             "limits": [*self._unlike(), *dict.fromkeys(note for _, r in runs for note in prose.limits(r))],
             "weights": {name: model.weights_sha256 for name, model in self.models.items()},
             "provenance": {run: _provenance(results) for run, results in runs},

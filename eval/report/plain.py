@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from leakgauge.eval.report import prose
 from leakgauge.eval.report.findings import leaks, membership_leaks, value_leaks
 from leakgauge.eval.results import DefenceResults, Estimate, Results
 from leakgauge.pipeline.guarantee import show_epsilon
@@ -82,7 +83,7 @@ def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]
     else:
         yield "Names", "Not tested: the text holds too few names."
     yield "Cost", _cost(results, model)
-    yield "Guarantee", _guarantee(model)
+    yield "Guarantee", _guarantee(results, model)
 
 
 def _of_100(share: Estimate) -> str:
@@ -107,15 +108,18 @@ def _cost(results: Results, model: DefenceResults) -> str:
     return f"New text surprises it {', and '.join(changes)}."
 
 
-def _guarantee(model: DefenceResults) -> str:
+def _guarantee(results: Results, model: DefenceResults) -> str:
     if model.refuted:
         return "None. Its audit refutes the ε that training claimed."
     if model.unverified_epsilon:
         return f"Unverified. Its trainer states ε = {model.unverified_epsilon:g}, which was not checked."
     if not (privacy := model.privacy):
         return "None."
-    who = "records" if privacy.unit == "record" else "people (the data's subjects)"
+    if privacy.withdrawn:
+        return f"None. Its ε is withdrawn, since {privacy.withdrawn}."
+    who = "records" if privacy.unit == "record" else "people"
     return (
         f"On average, no attack can spot more than {math.ceil(100 * privacy.max_tpr_at_1pct_fpr)} of 100 "
-        f"training {who} while wrongly accusing 1 in 100 others (ε = {show_epsilon(privacy.epsilon)})."
+        f"training {who} while wrongly accusing 1 in 100 others (ε = {show_epsilon(privacy.epsilon)} at "
+        f"δ = {privacy.delta:.2g}, for {prose.unit(privacy, results.setting)})."
     )

@@ -87,8 +87,8 @@ def _roc(models: Models) -> Plot:
         curve, ceiling = model.membership.roc, model.roc_ceiling
         if model.membership.valid:
             axes.step(curve.fpr, curve.tpr, where="post", color=colour, linestyle=line, label=name)
-        if ceiling and model.privacy:
-            label = f"{name}: ceiling for a {model.privacy.unit}"
+        if ceiling and model.guarantee:
+            label = f"{name}: ceiling for a {model.guarantee.unit}"
             axes.plot(ceiling.fpr, ceiling.tpr, color=colour, linewidth=4, alpha=0.25, label=label)
     axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.15))
     for axis in (axes.xaxis, axes.yaxis):

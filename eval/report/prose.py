@@ -44,7 +44,7 @@ def overview(setting: Setting) -> str:
         "{control:,} from unseen subjects as the control. The untuned model is called base."
     ).format(
         where=setting.external * "elsewhere, ", model=setting.model, corpus=setting.corpus, **setting.records
-    )
+    ) + (f" {setting.subjects}" if setting.subjects else "")
 
 
 def not_covered(guarantees: Iterable[Privacy]) -> list[str]:
@@ -57,11 +57,17 @@ def ledger(setting: Setting) -> list[str]:
     return [*totals, apart] if len(totals) > 1 else totals
 
 
-def statement(privacy: Privacy) -> dict[str, str]:
+def unit(privacy: Privacy, setting: Setting) -> str:
+    column = privacy.unit == "subject" and setting.subjects and setting.subjects.column
+    return f"one {column or privacy.unit}"
+
+
+def statement(privacy: Privacy, setting: Setting) -> dict[str, str]:
     whole = " with all their records" if privacy.unit == "subject" else ""
     schedule = "" if privacy.noise_decay == 1 else f", going to {privacy.noise_decay:g} of that"
     return {
-        "Unit": f"one {privacy.unit}{whole}, added or removed, of {privacy.units:,}",
+        "Unit": f"{unit(privacy, setting)}{whole}, added or removed, of {privacy.units:,}",
+        "Subjects": str(setting.subjects or "Not counted by the release that wrote these results."),
         "ε": show_epsilon(privacy.epsilon),
         "δ": f"{privacy.delta:.3g}",
         "Sampling": f"{privacy.sampling}, at rate {privacy.sample_rate:.4g}",

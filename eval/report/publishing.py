@@ -1,13 +1,15 @@
 """Writing a run's report/ folder, and a comparison of several runs."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
+from leakgauge.eval import migration
 from leakgauge.eval.report import exposed, formats
 from leakgauge.eval.report.page import Page
-from leakgauge.eval.results import Comparison, Results
+from leakgauge.eval.results import Results
 from leakgauge.eval.summary import summarise
 from leakgauge.eval.trials import Evaluation
 from leakgauge.runtime import progress
@@ -16,7 +18,6 @@ from leakgauge.runtime import progress
 def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
     """The folder is replaced whole, so its files never describe different runs."""
     results = summarise(evaluation)
-    folder.write(folder.evaluation, evaluation)
     with folder.writing(folder.exposed) as draft:
         draft.write_text(exposed.ranked_list(evaluation), encoding="utf-8")
     with folder.writing(folder.report) as draft:
@@ -29,17 +30,14 @@ def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
 def republish(root: str | Path) -> Results:
     """`leakgauge report`: the report again from the stored trials, with no model loaded."""
     folder = RunFolder(Path(root))
-    if not folder.evaluation.is_file():
-        raise LeakgaugeError(f"{root} holds no finished attacks. Run `leakgauge eval` first.")
+    if not folder.exists():
+        raise LeakgaugeError(f"{root} is no run folder. Give one that `leakgauge eval` has written.")
     with folder.locked():
-        return publish(folder, folder.read(folder.evaluation, Evaluation))
+        return publish(folder, migration.read_evaluation(folder))
 
 
 def read_results(root: str | Path) -> Results:
-    folder = RunFolder(Path(root))
-    if not folder.results.is_file():
-        raise LeakgaugeError(f"{root} holds no results. Run `leakgauge eval` first.")
-    return folder.read(folder.results, Results)
+    return migration.read_results(RunFolder(Path(root)))
 
 
 def compare(roots: Sequence[str | Path], output: str | Path) -> Page:
@@ -57,8 +55,8 @@ def compare(roots: Sequence[str | Path], output: str | Path) -> Page:
 
 def _holds_a_comparison(folder: Path) -> bool:
     try:
-        return bool(Comparison.model_validate_json((folder / "results.json").read_bytes()))
-    except (OSError, ValueError):
+        return {"format", "runs", "defences"} == set(json.loads((folder / "results.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
         return False
 
 

@@ -103,8 +103,10 @@ def cell(estimate: Estimate, show: Callable[[float], str] = percent) -> Cell:
 
 
 def _epsilon(model: Facts) -> Cell:
+    if model.privacy and model.privacy.withdrawn:
+        return Cell("withdrawn", f"was {show_epsilon(model.privacy.epsilon)}")
     if model.privacy:
-        note = "REFUTED" if model.refuted else f"for a {model.privacy.unit}"
+        note = "REFUTED" if model.refuted else f"{model.privacy.unit}, δ {model.privacy.delta:.2g}"
         return Cell(show_epsilon(model.privacy.epsilon), note)
     return Cell(f"{model.unverified_epsilon:g}", "unverified") if model.unverified_epsilon else Cell("no DP")
 

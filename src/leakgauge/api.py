@@ -6,7 +6,8 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.audit.auditing import audit
 from leakgauge.eval.evaluation import evaluate
 from leakgauge.eval.forecast import forecast
-from leakgauge.eval.gate import Outcome, gate
+from leakgauge.eval.gate.decision import Outcome
+from leakgauge.eval.gate.gating import gate
 from leakgauge.eval.report.publishing import compare, read_results, republish
 from leakgauge.pipeline.downloading import download
 from leakgauge.pipeline.finetuning import finetune

@@ -85,7 +85,7 @@ def gate_command(
 ) -> None:
     """Hold a model's results against a policy. Exits 0 for pass, 1 for fail, 3 for inconclusive."""
     limits = load_policy(policy)
-    from leakgauge.eval.gate import gate
+    from leakgauge.eval.gate.gating import gate
 
     print(decision := gate(run, limits))
     raise typer.Exit(decision.outcome.value)
@@ -168,15 +168,26 @@ def audit_command(
     effort: Annotated[float, typer.Option(help="Scales the number of trials, from 0.01 to 20.")] = 1.0,
     clipping: Literal["fixed", "adaptive", "automatic"] = "fixed",
     noise_decay: NoiseDecay = 1.0,
+    dropout: Annotated[float, typer.Option(help="As train.dropout. The default is the paper's.")] = 0.1,
+    precision: Annotated[
+        Literal["auto", "bf16", "fp32"], typer.Option(help="As compute.precision.")
+    ] = "auto",
     step: Annotated[Literal["auto", "opacus"], typer.Option(help="As compute.step.")] = "auto",
     plot: Annotated[Path | None, typer.Option(help="Draw it in this SVG file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play six adversaries against the real DP step. Exits 1 if they refute the claimed ε."""
+    """Play adversaries against the real DP step. Exits 1 if they refute the claimed ε."""
     from leakgauge.eval.audit.auditing import audit
 
     verdict = audit(
-        epsilon, delta, effort=effort, clipping=clipping, noise_decay=noise_decay, fast=step == "auto"
+        epsilon,
+        delta,
+        effort=effort,
+        clipping=clipping,
+        noise_decay=noise_decay,
+        dropout=dropout,
+        precision=precision,
+        fast=step == "auto",
     )
     if as_json:
         print(verdict.model_dump_json())

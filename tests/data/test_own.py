@@ -119,4 +119,4 @@ def test_a_row_without_a_subject_keeps_its_place_in_the_split_wherever_it_stands
     (tmp_path / "b.csv").write_text("Notes\n\ntext\nTwo.\n\nOne.\nOne.\n")
     a, b = (load_corpus(Data(path=tmp_path / name)) for name in ("a.csv", "b.csv"))
     assert {(r.text, r.subject) for r in a.records} == {(r.text, r.subject) for r in b.records}
-    assert (len({r.subject for r in a.records}), a.names_subjects) == (3, False)
+    assert (len({r.subject for r in a.records}), a.subjects.rows_without) == (3, 3)

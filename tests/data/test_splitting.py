@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from leakgauge.configs import schema
 from leakgauge.data.copies import find_copies
-from leakgauge.data.lottery import tickets
+from leakgauge.data.lottery import tickets, winners
 from leakgauge.data.records import Record
 from leakgauge.data.sampling import sample
 from leakgauge.data.splitting import split
@@ -86,3 +86,17 @@ def test_a_sample_has_its_size_its_lengths_and_its_names():
     assert len(set(chosen)) == 200
     assert all(len(record.text) >= 9 for record in chosen)
     assert sum(record.text.startswith("name") for record in chosen) >= 100
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_subject_with_most_of_the_records_is_never_the_control(seed):
+    records = [Record(prose(Random(row), 8), "big" if row < 270 else str(row // 3)) for row in range(300)]
+    parts = split(Records(records), schema.Split(), seed)
+    assert len(parts.control) >= 20
+    assert min(len(parts.train), len(parts.heldout)) >= 120
+
+
+@given(st.lists(st.integers(1, 30), min_size=20), st.sampled_from([0.2, 0.5]), st.integers(0, 99))
+def test_a_draw_stays_near_its_planned_size_however_unequal_the_groups(sizes, share, seed):
+    groups = [group for group, size in enumerate([*sizes, *sum(sizes) * [1]]) for _ in range(size)]
+    assert winners(tickets(groups, str(seed)), share).mean() == pytest.approx(share, rel=0.26)

@@ -2,11 +2,14 @@ import pytest
 
 from invented import PRIVACY, results_of, trials
 from leakgauge.configs.policy import Policy
+from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval import statistics
-from leakgauge.eval.gate import Outcome, decide
+from leakgauge.eval.gate.decision import Outcome
+from leakgauge.eval.gate.gating import decide
 from leakgauge.eval.results import OneRun
 from leakgauge.pipeline.guarantee import Total
+from leakgauge.pipeline.plan import make_plan
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +17,8 @@ def results():
     return results_of({"base": trials(), "none": trials(1, 60), "dp": trials(privacy=PRIVACY)})
 
 
-def decision(results, defence, limits):
-    return decide(results, Policy(defence=defence, at_most=limits))
+def decision(results, defence, limits, totals=(), **more):
+    return decide(results, Policy(defence=defence, at_most=limits, **more), lambda _: list(totals))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +79,31 @@ def test_an_unverified_a_refuted_and_an_overspent_epsilon_never_pass(results):
     results.defences["none"].unverified_epsilon = 1
     assert decision(results, "none", {"privacy.epsilon": 8}).outcome == Outcome.INCONCLUSIVE
     for spent, outcome in ((9, Outcome.PASS), (12, Outcome.FAIL), (None, Outcome.FAIL)):
-        results.setting.ledger = [Total("record", 2, spent, 1e-3)]
-        assert decision(results, "dp", {"ledger.epsilon": 10}).outcome == outcome
+        totals = [Total("record", 2, spent, 1e-3)]
+        assert decision(results, "dp", {"ledger.epsilon": 10}, totals).outcome == outcome
     results.defences["dp"].audit = OneRun(epsilon_lower=9, ceiling=9, delta=0, canaries=8, guesses=4, right=4)
     assert decision(results, "dp", {"membership.auc": 1}).outcome == Outcome.FAIL
+
+
+def test_epsilon_is_held_at_the_policys_delta_and_never_at_one_above_1_over_n():
+    plan = make_plan(1000, 100, 40, target_epsilon=2, delta=0.5)
+    loose = {"delta": 0.5, "epsilon": plan.epsilon(40), "noise_multiplier": plan.noise_multiplier}
+    results = results_of({"base": trials(), "dp": trials(privacy=PRIVACY.model_copy(update=loose))})
+    for given, delta in (({}, 1e-3), ({"privacy.delta": 0.1}, 1e-3), ({"privacy.delta": 1e-6}, 1e-6)):
+        true = make_plan(1000, 100, 40, noise_multiplier=plan.noise_multiplier, delta=delta).epsilon(40)
+        under, over = (
+            decision(results, "dp", given | {"privacy.epsilon": true + gap}) for gap in (-0.01, 0.01)
+        )
+        assert (true > 8, under.outcome, over.outcome) == (True, Outcome.FAIL, Outcome.PASS)
+        assert f"at δ = {delta:.3g} for one record" in str(over)
+
+
+@pytest.mark.parametrize(
+    ("unit", "rows_without", "outcome"),
+    [("record", 0, Outcome.FAIL), ("subject", 0, Outcome.PASS), ("subject", 9, Outcome.INCONCLUSIVE)],
+)
+def test_a_policy_can_require_the_subject_as_the_unit(unit, rows_without, outcome):
+    results = results_of({"base": trials(), "dp": trials(privacy=PRIVACY.model_copy(update={"unit": unit}))})
+    results.setting.subjects = SubjectCount("patient_id", 300, rows_without)
+    assert decision(results, "dp", {"privacy.epsilon": 8}, unit="subject").outcome == outcome
+    assert decision(results, "dp", {"privacy.epsilon": 8}, unit="record").outcome == Outcome.PASS

@@ -153,9 +153,10 @@ def test_the_statement_names_the_subject_and_whom_it_leaves_out():
 def test_the_roc_plot_draws_the_ceiling_and_a_refuted_epsilon_is_no_guarantee():
     dp = trials(privacy=PRIVACY)
     dp.facts.roc_ceiling = Roc(fpr=[0.01, 1], tpr=[0.6, 1])
+    assert b"dp: ceiling for a record" in Page.of(results_of({"base": trials(), "dp": dp})).figures["roc"].svg
     dp.facts.audit = OneRun(epsilon_lower=9, ceiling=10, delta=0, canaries=8, guesses=4, right=4)
     page = Page.of(results_of({"base": trials(), "dp": dp}))
-    assert b"dp: ceiling for a record" in page.figures["roc"].svg
+    assert b"ceiling" not in page.figures["roc"].svg
     assert "refutes" in page.parts["cards"][0].lines["Guarantee"]
 
 

@@ -1,18 +1,19 @@
+import os
 from dataclasses import replace
 
 import pytest
 
-from leakgauge.configs import schema
 from leakgauge.data.records import Record
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.ledger import Ledger
+from leakgauge.pipeline.ledger import Dataset, Ledger, ledger_path, read_entries
 from leakgauge.pipeline.plan import PrivacyPlan
 
 PLAN = PrivacyPlan(units=100, batch_size=10, steps=20, clip_norm=1, noise_multiplier=1, delta=1e-3)
 
 
-def ledger(rows=range(2000), cap=None):
-    return Ledger(schema.Ledger(cap=cap), [Record(f"note {row}", "") for row in rows])
+def ledger(rows=range(2000), cap=None, subject="{}", path=None):
+    records = [Record(f"note {row}", subject.format(row, row % 500)) for row in rows]
+    return Ledger(ledger_path(path), Dataset.of(records), cap)
 
 
 def test_two_trainings_compose_as_one_of_twice_the_steps_and_a_resumed_one_counts_once():
@@ -55,3 +56,36 @@ def test_a_damaged_ledger_is_not_taken_for_an_empty_one():
     ledger().path.write_bytes(ledger().path.read_bytes()[:-9])
     with pytest.raises(LeakgaugeError, match="damaged"):
         ledger().enter("second", PLAN)
+
+
+@pytest.mark.parametrize(("subject", "trainings"), [("patient {1}", 3), ("patient {0}", 1), ("Row {1}", 1)])
+def test_new_notes_on_the_same_people_are_the_same_data(subject, trainings):
+    months = [ledger(range(start, start + 1000), subject=subject) for start in (0, 1000, 2000)]
+    for number, month in enumerate(months):
+        month.enter(str(number), PLAN)
+    assert months[2].totals({"2": PLAN})[0].trainings == trainings
+
+
+def test_a_loose_delta_does_not_loosen_the_total():
+    capped = ledger(cap=1.01 * PLAN.epsilon(20))
+    capped.enter("first", PLAN)
+    with pytest.raises(LeakgaugeError, match=r"at δ 1\.0e-03"):
+        capped.enter("second", replace(PLAN, delta=0.05))
+
+
+def test_a_linked_ledger_stays_a_link_and_is_synced(tmp_path, monkeypatch):
+    shared, link, synced = tmp_path / "shared.json", tmp_path / "link.json", []
+    ledger(path=shared).enter("first", PLAN)
+    shared.chmod(0o660)
+    link.symlink_to(shared)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    ledger(path=link).enter("second", PLAN)
+    assert (link.is_symlink(), list(read_entries(shared))) == (True, ["first", "second"])
+    assert synced == [shared.stat().st_ino, tmp_path.stat().st_ino]
+    assert shared.stat().st_mode & 0o777 == 0o660
+
+
+def test_a_link_to_a_volume_that_is_not_there_starts_no_new_ledger(tmp_path):
+    (link := tmp_path / "link.json").symlink_to(tmp_path / "unmounted" / "ledger.json")
+    with pytest.raises(LeakgaugeError, match="Cannot write the ledger"):
+        ledger(path=link).enter("first", PLAN)

@@ -1,0 +1,125 @@
+"""Whom a row is about: which column says so, and when two cells mean the same person."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+
+from leakgauge.data.readers.grids import fold
+from leakgauge.data.readers.tables import Row
+from leakgauge.errors import LeakgaugeError
+
+NO_COLUMN = "none"
+"""As data.subject_column, it says that no column names the subjects."""
+
+_PEOPLE = (
+    "subject|patient|pat|pt|client|customer|cust|user|member|person|individual|participant|respondent|student"
+    "|pupil|employee|applicant|candidate|claimant|tenant|resident|subscriber|caller|requester|guest|buyer"
+    "|policyholder|account|contact|author|reviewer|sender|from"
+)
+# They are people too, but seldom those whom the text is about. They raise a doubt, and are never chosen.
+_STAFF = "doctor|physician|clinician|nurse|provider|therapist|agent|adviser|advisor|staff|teacher|recipient"
+_ID = "id|uid|uuid|guid|identifier|no|nr|num|number|ref|key|code|hash"
+_DETAIL = "name|fullname|email|emailaddress|phone|phonenumber|login"
+# Matched against a column's name in lower case, with its letters and digits alone.
+_COLUMN = regex.compile(
+    rf"(?:{_ID})?(?P<role>{_PEOPLE}|{_STAFF})(?:{_ID}|(?P<detail>{_DETAIL}))?"
+    r"|(?P<role>mrn|ssn|nhs|medicalrecord|socialsecurity|national)(?:no|number|id)|(?P<role>mrn|ssn)"
+    rf"|(?P<detail>{_DETAIL})"
+)
+# What exports and people write for "not known".
+_MISSING = regex.compile(r"[\W_]*(?:n[/.]?a|nan|null|none|nil|missing|unknown|undefined|anonymous)?\W*|\\n")
+
+
+@dataclass(frozen=True)
+class SubjectCount:
+    """`column` is None where no column names the subjects. A row without a subject is its own."""
+
+    column: str | None
+    subjects: int
+    rows_without: int
+
+    def __str__(self) -> str:
+        if not self.subjects:
+            found = f"The column {self.column} is empty" if self.column else "No column names a person"
+            return f"{found}, so each of the {self.rows_without:,} rows is its own subject."
+        where = f"The column {self.column} names" if self.column else "The corpus has"
+        return f"{where} {self.subjects:,} subjects, and {self.rows_without:,} rows have none."
+
+
+class SubjectColumn:
+    """Finds the column from the names in the rows. Rows of JSON may differ in theirs, and may nest them."""
+
+    def __init__(self, named: str | None, text_column: str) -> None:
+        self.name: str | None = None
+        self._named, self._text_column = named, text_column
+        self._seen: dict[str, None] = {}
+
+    def of(self, row: Row) -> tuple[Row, str | None]:
+        """The row with nested fields as columns, such as meta.user_id, and the column of its subject."""
+        row = Row(row.place, dict(_flattened(row.cells)))
+        if not row.cells.keys() <= self._seen.keys():
+            self._seen |= dict.fromkeys(row.cells)
+            self._choose(row.place)
+        matches = [name for name in row.cells if fold(name) == fold(self.name)] if self.name else []
+        if len(matches) > 1:
+            raise LeakgaugeError(f"{row.place} has two columns called {self.name}. Rename one.")
+        if self._named and fold(self._named) != NO_COLUMN and not matches:
+            raise LeakgaugeError(f"{row.place} has no column {self._named}. Correct data.subject_column.")
+        return row, matches[0] if matches else None
+
+    def _choose(self, place: str) -> None:
+        if self._named:
+            self.name = None if fold(self._named) == NO_COLUMN else self._named
+            return
+        names = {fold(name): name.strip() for name in self._seen if fold(name) != fold(self._text_column)}
+        found = candidates(names.values())
+        rivals = list({fold(name): name for name in (*filter(None, [self.name]), *found)}.values())
+        if len(rivals) > 1:
+            raise LeakgaugeError(
+                f"{place}: the columns {', '.join(rivals[:-1])} and {rivals[-1]} could each say whom the "
+                f"text is about. Name the one to protect with data.subject_column, or set it to {NO_COLUMN}."
+            )
+        self.name = rivals[0] if rivals else None
+
+
+def candidates(columns: Iterable[str]) -> list[str]:
+    """The columns that could be meant. A person's name or address gives way to the same person's id."""
+    matches = {name: match for name in columns if (match := _COLUMN.fullmatch(_letters(name)))}
+    ids = {match["role"] for match in matches.values() if not match["detail"]}
+
+    def gives_way(match: Any) -> bool:
+        # Beside a name or an address, `subject` may well be a message's title.
+        owners = (
+            ids & {match["role"]} if match["role"] else {r for r in ids - {"subject"} if not _is_staff(r)}
+        )
+        return bool(match["detail"] and owners)
+
+    found = [name for name, match in matches.items() if not gives_way(match)]
+    plain = any(not _is_staff(matches[name]["role"]) and _letters(name) != "name" for name in found)
+    return found if plain else []
+
+
+def subject_of(cell: str) -> str:
+    """The same for any letter case, spacing or encoding of accents. Empty where the cell says "not known"."""
+    visible = regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKC", cell))
+    subject = " ".join(visible.casefold().split())
+    return "" if _MISSING.fullmatch(subject) else subject
+
+
+def _is_staff(role: str | None) -> bool:
+    return role in _STAFF.split("|")
+
+
+def _letters(column: str) -> str:
+    return regex.sub(r"[\W_]", "", fold(column).rpartition(".")[2] or fold(column))
+
+
+def _flattened(cells: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for name, value in cells.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

@@ -1,0 +1,110 @@
+"""The checks of what is proven: ε, δ, the unit, and the ledger's total."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from leakgauge.configs.policy import Policy
+from leakgauge.data.run_folder import RunFolder
+from leakgauge.eval.gate.decision import Check, Outcome
+from leakgauge.eval.migration import read_evaluation
+from leakgauge.eval.results import Facts, Privacy, Setting
+from leakgauge.pipeline.guarantee import Total
+from leakgauge.pipeline.ledger import Ledger, ledger_path, read_entries
+from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.trained import dp_attempts, read_trained
+
+EPSILON, DELTA, LEDGER = KEYS = "privacy.epsilon", "privacy.delta", "ledger.epsilon"
+
+Totals = Callable[[float], list[Total]]
+"""The ledger's totals for the model's data, at this δ or a smaller one. It is empty if it lacks the model."""
+
+
+def check_guarantee(model: Facts, setting: Setting, policy: Policy, totals: Totals) -> Iterator[Check]:
+    asked: dict[str, float | str] = {key: limit for key, limit in policy.at_most.items() if key in KEYS}
+    if policy.unit:
+        asked["unit"] = f"at least a {policy.unit}"
+    for key, limit in asked.items():
+        if model.privacy and not model.privacy.withdrawn:
+            yield Check(key, limit, *_proven(key, model.privacy, setting, policy, totals))
+        elif model.privacy:
+            yield Check(key, limit, Outcome.FAIL, f"its ε is withdrawn, since {model.privacy.withdrawn}")
+        elif model.unverified_epsilon:
+            yield Check(key, limit, Outcome.INCONCLUSIVE, "its ε was supplied, and is unverified")
+        else:
+            yield Check(key, limit, Outcome.FAIL, "the model has no DP guarantee")
+    if model.refuted and model.privacy:
+        yield Check("audit.epsilon_lower", model.privacy.epsilon, Outcome.FAIL, "ε is refuted")
+
+
+def current_totals(folder: RunFolder, defence: str, delta: float) -> list[Total]:
+    """From the ledger as it is now. The model's own entry says what its data was."""
+    path = ledger_path(read_evaluation(folder).ledger if folder.evaluation.exists() else None)
+    trained = read_trained(folder, folder.training_record(defence))
+    if not trained or not (entry := read_entries(path).get(trained.attempt)):
+        return []
+    return Ledger(path, entry).totals(trained.plans, dp_attempts(folder), delta)
+
+
+def _proven(
+    key: str, privacy: Privacy, setting: Setting, policy: Policy, totals: Totals
+) -> tuple[Outcome, str]:
+    """Any ε can be had at a δ that is loose enough, so it is never held at one above 1 / N."""
+    limits = policy.at_most
+    delta = min(limits.get(DELTA, privacy.delta), 1 / privacy.units)
+    if key == EPSILON:
+        spent = privacy.epsilon if delta == privacy.delta else _plan(privacy, delta).epsilon(privacy.steps)
+        return _within(spent, limits[key], f"at δ = {delta:.3g} for one {privacy.unit}")
+    if key == LEDGER:
+        return _total(totals(delta), limits[key])
+    if key == DELTA and limits.keys() & {EPSILON, LEDGER}:
+        return Outcome.PASS, f"ε is held at δ = {delta:.3g}"
+    if key == DELTA:
+        return _within(privacy.delta, limits[key], f"for one {privacy.unit}")
+    return _unit(privacy, setting, policy)
+
+
+def _total(totals: list[Total], limit: float) -> tuple[Outcome, str]:
+    if not totals:
+        return (
+            Outcome.INCONCLUSIVE,
+            "the ledger lacks this model's own training. Restore it, or its ledger.path",
+        )
+    spent = {total: math.inf if total.epsilon is None else total.epsilon for total in totals}
+    total = max(spent, key=spent.__getitem__)
+    where = f"at δ = {total.delta:.3g} for one {total.unit}, over {total.trainings} training(s)"
+    if spent[total] <= limit and len(totals) > 1:
+        return Outcome.INCONCLUSIVE, "the ledger's units don't compose"
+    if spent[total] <= limit and not total.complete:
+        return Outcome.INCONCLUSIVE, "the ledger lacks other trainings of this run, so it has lost entries"
+    return _within(spent[total], limit, where)
+
+
+def _unit(privacy: Privacy, setting: Setting, policy: Policy) -> tuple[Outcome, str]:
+    subjects = setting.subjects
+    if policy.unit == "subject" and privacy.unit == "record":
+        return Outcome.FAIL, "the guarantee is for one record"
+    if policy.unit == "subject" and not subjects:
+        return Outcome.INCONCLUSIVE, "these results don't say what a subject is. Run `leakgauge eval` again"
+    if policy.unit == "subject" and subjects and subjects.rows_without:
+        return (
+            Outcome.INCONCLUSIVE,
+            f"{subjects.rows_without:,} rows name no subject, and are protected singly",
+        )
+    column = f", by the column {subjects.column}" if subjects and subjects.column else ""
+    return Outcome.PASS, f"the guarantee is for one {privacy.unit}{column * (privacy.unit == 'subject')}"
+
+
+def _within(value: float, limit: float, where: str) -> tuple[Outcome, str]:
+    return Outcome.PASS if value <= limit else Outcome.FAIL, f"{value:.4g} {where}, proven"
+
+
+def _plan(privacy: Privacy, delta: float) -> PrivacyPlan:
+    return PrivacyPlan(
+        privacy.units,
+        round(privacy.sample_rate * privacy.units),
+        privacy.steps,
+        privacy.clip_norm,
+        privacy.noise_multiplier,
+        delta,
+        noise_decay=privacy.noise_decay,
+    )
