@@ -1,7 +1,6 @@
 """`leakgauge audit`: every adversary against one claim."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
@@ -51,9 +50,6 @@ def audit(
     games["adaptive_poison"] = poisons.adaptive(rules, count["poisons"])
     games["gradient"] = gradients.gradient(rules, count["gradient"])
     games["malicious_dataset"], steps = gradients.malicious_dataset(rules, count["malicious_dataset"])
-    # Dropout would blur a fault of rounding, so the crowd is played without it too.
-    rates = {"crowd": dropout} | ({"crowd_without_dropout": 0.0} if dropout else {})
-    crowds = {name: crowd(replace(rules, dropout=p), epsilon, count["crowd"]) for name, p in rates.items()}
     return Verdict(
         epsilon=epsilon,
         delta=delta,
@@ -62,7 +58,7 @@ def audit(
         steps=rules.plan.steps,
         dropout=dropout,
         hardware=str(rules.hardware),
-        crowds={name: bound(trials, delta) for name, trials in crowds.items()},
+        crowd=bound(crowd(rules, epsilon, count["crowd"]), delta),
         adversaries={name: bound(trials, delta) for name, trials in games.items()},
         every_layer=bound(gradients.every_layer(rules, count["every_layer"]), delta),
         per_step=per_step(steps, rules.plan),

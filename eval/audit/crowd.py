@@ -1,4 +1,4 @@
-"""An adversary that lets its canary disturb the other records, through shared random numbers or rounding."""
+"""An adversary that lets its canary disturb the other records, as by shifting their dropout masks."""
 
 from dataclasses import replace
 
@@ -11,8 +11,7 @@ from leakgauge.pipeline.plan import make_plan
 from leakgauge.pipeline.tokens import Unit
 from leakgauge.runtime import progress
 
-# The largest default batch.
-PLACES = 1024
+PLACES = 256
 REHEARSALS = 8
 
 

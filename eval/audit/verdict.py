@@ -33,7 +33,7 @@ class Verdict(BaseModel):
     hardware: str
     adversaries: dict[str, Bound]
     every_layer: Bound
-    crowds: dict[str, Bound]
+    crowd: Bound
     per_step: PerStep
 
     @computed_field  # type: ignore[prop-decorator]
@@ -69,7 +69,7 @@ class Verdict(BaseModel):
         return drawing.svg(axes)
 
     def _by_label(self) -> dict[str, Bound]:
-        named = self.adversaries | {"every_layer": self.every_layer} | self.crowds
+        named = self.adversaries | {"every_layer": self.every_layer, "crowd": self.crowd}
         return {name.replace("_", " ").replace("api", "API"): bound for name, bound in named.items()}
 
     def _rows(self) -> dict[str, tuple[float, float | None, int]]:

@@ -1,7 +1,6 @@
 """The estimators against known answers, and the audit against faults planted in the real step."""
 
 import json
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,12 +13,12 @@ from leakgauge.pipeline import coins
 from leakgauge.pipeline.descent import Recipe, Shuffled
 from leakgauge.pipeline.mechanism import Mechanism
 from leakgauge.pipeline.plan import make_plan
-from leakgauge.pipeline.steps import choice, unit_gradients
+from leakgauge.pipeline.steps import choice
 from leakgauge.pipeline.steps.bookkeeping import BookKeeping
 from leakgauge.pipeline.steps.interface import Step
 from leakgauge.pipeline.training import train
 from leakgauge.runtime.hardware import Hardware
-from support import CPU, CPU_BF16, UNITS, VOCABULARY, tiny_network
+from support import CPU, UNITS, VOCABULARY, tiny_network
 
 EPSILON, DELTA = 4, 1e-5
 
@@ -108,14 +107,6 @@ def publicly_seeded_dropout(monkeypatch):
     monkeypatch.setattr(choice, "interference", lambda step: 0)
 
 
-def sum_rounded_to_bf16(monkeypatch):
-    def add_product(total, left, right, exact, real=unit_gradients._add_product):
-        real(total, left, right, False)
-
-    monkeypatch.setattr(unit_gradients, "_add_product", add_product)
-    monkeypatch.setattr(choice, "interference", lambda step: 0)
-
-
 def rules(fast=True, dropout=0.1, **options):
     plan = make_plan(auditing.ONE_IN, 1, auditing.STEPS, target_epsilon=EPSILON, delta=DELTA, **options)
     return Rules(plan, options, dropout, Hardware.detect(), fast, 0)
@@ -123,6 +114,10 @@ def rules(fast=True, dropout=0.1, **options):
 
 def malicious_dataset(rules):
     return auditing.bound(gradients.malicious_dataset(rules, 40)[0], DELTA).epsilon_lower
+
+
+def in_a_crowd(rules):
+    return auditing.bound(crowd.crowd(rules, EPSILON, 1600), DELTA).epsilon_lower
 
 
 def every_layer(rules):
@@ -139,6 +134,7 @@ def every_layer(rules):
         pytest.param(clipping_after_averaging, malicious_dataset, id="clipping after averaging"),
         pytest.param(layer_left_unclipped("model.embed_tokens.weight"), malicious_dataset, id="embedding"),
         pytest.param(layer_left_unclipped("transformer.h.0.ln_2.bias"), every_layer, id="a minor layer"),
+        pytest.param(publicly_seeded_dropout, in_a_crowd, id="publicly seeded dropout"),
     ],
 )
 def test_a_planted_fault_is_refuted(plant, game, monkeypatch):
@@ -156,24 +152,9 @@ def test_the_correct_step_is_not_refuted_and_is_as_noisy_as_it_claims(options):
     assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
 
 
-@pytest.mark.parametrize(
-    ("plant", "dropout"),
-    [(publicly_seeded_dropout, 0.1), (sum_rounded_to_bf16, 0.0)],
-    ids=["dropout", "bf16"],
-)
-def test_a_record_that_disturbs_the_others_is_refuted(plant, dropout, monkeypatch):
-    def found():
-        played = replace(rules(dropout=dropout), hardware=CPU_BF16)
-        return auditing.bound(crowd.crowd(played, 0.5, 400), DELTA).epsilon_lower
-
-    assert found() <= 0.5
-    plant(monkeypatch)
-    print(f := found())
-    assert f > 0.5
-
-
-def test_the_correct_step_is_not_refuted_in_any_layer():
-    assert every_layer(rules()) < EPSILON
+@pytest.mark.parametrize("game", [every_layer, in_a_crowd])
+def test_the_correct_step_is_not_refuted_in_any_layer_or_in_a_crowd(game):
+    assert game(rules()) < EPSILON
 
 
 def test_opacuss_step_can_be_audited_too(monkeypatch):

@@ -13,6 +13,7 @@ from leakgauge.pipeline.descent import Descent, Recipe, prepare
 from leakgauge.pipeline.steps import choice, padded
 from leakgauge.pipeline.steps.bookkeeping import BookKeeping
 from leakgauge.pipeline.steps.dropout import UnitDropout
+from leakgauge.runtime.hardware import Hardware
 from support import CPU, CPU_BF16, UNITS, VOCABULARY, plan_of, relative_error, tiny_network
 
 CLIP_NORM = 0.01
@@ -42,6 +43,8 @@ def moved_by_one_more(step, recipe, records, drawn, added):
 def test_the_add_one_bound(architecture, fast, hardware, dropout, unit):
     recipe = Recipe(replace(plan_of(CLIP_NORM, 1024), unit=unit), 0.0, dropout)
     step = prepare(tiny_network(architecture, width=32), recipe, hardware, fast)
+    if Hardware.detect("cpu") == CPU_BF16:
+        assert (step.hardware, step.isolated) == (hardware, False), "no slower way may hide a fault"
     each = 1 if unit == "record" else 2
 
     @settings(max_examples=3)
