@@ -21,6 +21,9 @@ from leakgauge.scrubbing.ner import Ner
 from leakgauge.scrubbing.phrases import Phrases
 from leakgauge.scrubbing.roster import read_roster
 
+VERSION = 1
+"""Raise it when the same text and settings would give other spans, so that no stored tag is reused."""
+
 _NOT_TELLING = regex.compile(rf"(?i){cues.TITLES}|{cues.PARTICLES}|{OPENERS}")
 _LEADING_TITLES = regex.compile(rf"(?:{cues.TITLES}\b|\W)*")
 
@@ -39,6 +42,7 @@ class Detector:
         self.allowed = Phrases((phrase, "allowed") for phrase in settings.allow)
         self.classes = self.ner.classes | patterns.CLASSES | set(settings.patterns)
         self.identity = [
+            VERSION,
             self.ner.digest,
             version("presidio-analyzer"),
             roster,
