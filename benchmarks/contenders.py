@@ -9,13 +9,13 @@ import torch
 import workload
 from torch import Tensor
 
-from leakgauge.pipeline import generation, scoring
-from leakgauge.pipeline.frozen import Frozen
-from leakgauge.pipeline.gradient import BatchGradient
-from leakgauge.pipeline.mechanism import Mechanism
-from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.steps.bookkeeping import BookKeeping
-from leakgauge.pipeline.tokens import Window
+from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
+from leakgauge.pipeline.inference import sampling, scoring
+from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.models.tokens import Window
+from leakgauge.pipeline.privacy.mechanism import Mechanism
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.runtime import batching
 from leakgauge.runtime.hardware import Hardware
 
@@ -28,7 +28,7 @@ SAMPLES, SAMPLE_TOKENS, TOP_K = 128, 64, 40
 
 def own_training(hardware: Hardware, private: bool) -> Round:
     network = workload.gpt2().to(hardware.device)
-    gradient = BatchGradient(BookKeeping(network, PLAN.clip_norm if private else None, hardware))
+    gradient = GradientAccumulator(BookKeeping(network, PLAN.clip_norm if private else None, hardware))
     optimiser = _adamw(network)
 
     def step(batch: list[Window]) -> None:
@@ -38,12 +38,12 @@ def own_training(hardware: Hardware, private: bool) -> Round:
     return _training_round(step)
 
 
-def transformers_training(hardware: Hardware, attention: str, piece_tokens: int) -> Round:
+def transformers_training(hardware: Hardware, attention: str, microbatch_tokens: int) -> Round:
     network = workload.gpt2(attention).to(hardware.device)
     optimiser = _adamw(network)
 
     def step(batch: list[Window]) -> None:
-        for ids, labels in _pieces(batch, piece_tokens, hardware):
+        for ids, labels in _microbatches(batch, microbatch_tokens, hardware):
             with hardware.autocast():
                 loss = network(input_ids=ids, labels=labels, use_cache=False).loss
             (loss * len(ids) / workload.BATCH).backward()
@@ -53,7 +53,7 @@ def transformers_training(hardware: Hardware, attention: str, piece_tokens: int)
     return _training_round(step)
 
 
-def opacus_training(hardware: Hardware, mode: str, attention: str, piece_rows: int) -> Round:
+def opacus_training(hardware: Hardware, mode: str, attention: str, microbatch_rows: int) -> Round:
     from opacus.grad_sample import prepare_module
     from opacus.optimizers import get_optimizer_class
     from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
@@ -71,15 +71,15 @@ def opacus_training(hardware: Hardware, mode: str, attention: str, piece_rows: i
 
     def step(batch: list[Window]) -> None:
         batch = sorted(batch, key=len, reverse=True)
-        for start in range(0, len(batch), piece_rows):
-            ids, real = batching.padded(batch[start : start + piece_rows], hardware.device)
+        for start in range(0, len(batch), microbatch_rows):
+            ids, real = batching.padded(batch[start : start + microbatch_rows], hardware.device)
             inputs, targets = ids[:, :-1], ids[:, 1:].masked_fill(~real[:, 1:], -100)
             positions = torch.arange(inputs.shape[1], device=ids.device).expand_as(inputs)
             with hardware.autocast():
                 logits = module(inputs, position_ids=positions, use_cache=False).logits
                 loss = criterion(logits.flatten(0, 1), targets.flatten(), *([logits.shape] if ghost else []))
             loss.backward()
-            optimiser.signal_skip_step(start + piece_rows < len(batch))
+            optimiser.signal_skip_step(start + microbatch_rows < len(batch))
             optimiser.step()
             optimiser.zero_grad()
 
@@ -87,7 +87,7 @@ def opacus_training(hardware: Hardware, mode: str, attention: str, piece_rows: i
 
 
 def own_ranking(hardware: Hardware) -> Round:
-    model = Frozen(workload.gpt2(), hardware)
+    model = Engine(workload.gpt2(), hardware)
     return _ranking_round(lambda texts: scoring.summed_losses_sharing_prefix(model, texts))
 
 
@@ -104,11 +104,11 @@ def loop_ranking(hardware: Hardware) -> Round:
 
 # A model with random weights almost never stops early, so dropping finished rows gains nothing here.
 def own_sampling(hardware: Hardware) -> Round:
-    model = Frozen(workload.gpt2(), hardware)
+    model = Engine(workload.gpt2(), hardware)
 
     def sample(seed: int, share: float) -> int:
         uniforms = np.random.default_rng(seed).random((SAMPLES, round(share * SAMPLE_TOKENS)))
-        generation.continue_prompts(model, [(workload.STOP,)] * SAMPLES, uniforms, TOP_K, workload.STOP)
+        sampling.continue_prompts(model, [(workload.STOP,)] * SAMPLES, uniforms, TOP_K, workload.STOP)
         return uniforms.size
 
     return sample
@@ -155,9 +155,9 @@ def _adamw(network: Any) -> torch.optim.AdamW:
     return torch.optim.AdamW(network.parameters(), lr=1e-5, fused=True)
 
 
-def _pieces(batch: list[Window], budget: int, hardware: Hardware) -> Iterator[tuple[Tensor, Tensor]]:
-    for piece in batching.by_length(list(map(len, batch)), budget):
-        ids, real = batching.padded([batch[index] for index in piece], hardware.device)
+def _microbatches(batch: list[Window], budget: int, hardware: Hardware) -> Iterator[tuple[Tensor, Tensor]]:
+    for microbatch in batching.by_length(list(map(len, batch)), budget):
+        ids, real = batching.padded([batch[index] for index in microbatch], hardware.device)
         yield ids, ids.masked_fill(~real, -100)
 
 

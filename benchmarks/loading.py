@@ -31,7 +31,7 @@ def write(path: Path, count: int) -> None:
 
 def load_and_split(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
-    split(load_corpus(schema.Data(path=path), beside=path.parent).records, schema.Split(), 0)
+    split(load_corpus(schema.DataSettings(path=path), beside=path.parent).records, schema.SplitSettings(), 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return time.perf_counter() - started, peak / 1e9
 

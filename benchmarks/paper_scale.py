@@ -15,11 +15,11 @@ import numpy as np
 import workload
 from contenders import PLAN
 
-from leakgauge.pipeline import generation, scoring
-from leakgauge.pipeline.descent import Recipe
-from leakgauge.pipeline.frozen import Frozen
-from leakgauge.pipeline.training import train
-from leakgauge.runtime import team
+from leakgauge.pipeline.inference import scoring
+from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.training.loop import train
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.runtime import distributed
 from leakgauge.runtime.hardware import Hardware
 
 SAMPLES, SAMPLE_TOKENS, SAMPLES_A_BATCH = 15_000, 256, 250
@@ -47,24 +47,29 @@ def main() -> None:
             uniforms = np.random.default_rng(start).random(
                 (min(SAMPLES_A_BATCH, count - start), SAMPLE_TOKENS)
             )
-            generation.continue_prompts(
-                model, [(workload.STOP,)] * len(uniforms), uniforms, 40, workload.STOP
-            )
+            sampling.continue_prompts(model, [(workload.STOP,)] * len(uniforms), uniforms, 40, workload.STOP)
 
-        team.spread(batch, range(0, count, SAMPLES_A_BATCH), "sampling")
+        distributed.spread(batch, range(0, count, SAMPLES_A_BATCH), "sampling")
 
     def ranking(count: int) -> None:
         groups = [workload.variants(CANDIDATES, (index + 0.5) / count, index) for index in range(count)]
-        team.spread(lambda texts: scoring.summed_losses_sharing_prefix(model, texts), groups, "ranking")
+        distributed.spread(
+            lambda texts: scoring.summed_losses_sharing_prefix(model, texts), groups, "ranking"
+        )
 
-    with team.joined(hardware.device):
+    with distributed.joined(hardware.device):
         taken = {"training": minutes(PLAN.steps, training)}
-        model = Frozen(network, hardware)
+        model = Engine(network, hardware)
         taken |= {"extraction": minutes(SAMPLES, sampling), "inference": minutes(TARGETS, ranking)}
-        if team.leads():
+        if distributed.leads():
             print(
                 json.dumps(
-                    {"hardware": str(hardware), "processes": team.size(), "share": share, "minutes": taken}
+                    {
+                        "hardware": str(hardware),
+                        "processes": distributed.size(),
+                        "share": share,
+                        "minutes": taken,
+                    }
                 )
             )
 

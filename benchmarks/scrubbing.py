@@ -25,12 +25,12 @@ from leakgauge.scrubbing.detector import Detector
 Labelled = tuple[str, list[Label]]
 Scrubber = Callable[[Sequence[str]], list[list[Span]]]
 
-MESSAGES, MOST_MESSAGE_CHARS = 600, 1000
+MESSAGES, MAX_MESSAGE_CHARS = 600, 1000
 EDGE_CHARS = 60
 
 
 def read_labelled(path: Path, text: str, spans: str) -> Iterator[Labelled]:
-    for row in tables.open_table(path, schema.Data()).rows:
+    for row in tables.open_table(path, schema.DataSettings()).rows:
         yield row.cells[text], labels.parse(row.cells[spans], row.cells[text], row.place) or []
 
 
@@ -49,7 +49,7 @@ def read_mail(path: Path) -> list[Labelled]:
             for address in re.findall(r"^([a-z]{3,})\.([a-z]{3,})@[^,]*$", str(message[header]))
             for match in re.compile(rf"(?i)\b(?:{'|'.join(address)})\b").finditer(body, *extent)
         ]
-        if known and len(body) <= MOST_MESSAGE_CHARS:
+        if known and len(body) <= MAX_MESSAGE_CHARS:
             found[body] = known
     return list(found.items())[:: max(len(found) // MESSAGES, 1)]
 
@@ -92,7 +92,9 @@ def main() -> None:
     parser.add_argument("--develop", action="store_true", help="use the even rows")
     options = parser.parse_args()
 
-    scrubbers: dict[str, Scrubber] = {"leakgauge": Detector(schema.Detector(), Hardware.detect()).find_all}
+    scrubbers: dict[str, Scrubber] = {
+        "leakgauge": Detector(schema.DetectorSettings(), Hardware.detect()).find_all
+    }
     if find_spec("en_core_web_lg"):
         scrubbers["Presidio"] = presidio_default()
     for name, read in readers.items():

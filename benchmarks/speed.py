@@ -50,7 +50,7 @@ class Race:
 def races(on_gpu: bool) -> dict[str, Race]:
     dp = contenders.own_training, {"private": True}
     hf = {
-        "piece_tokens": [8192, 4096, 65_536] if on_gpu else [1024, 512, 2048],
+        "microbatch_tokens": [8192, 4096, 65_536] if on_gpu else [1024, 512, 2048],
         "attention": ["sdpa", "eager"],
     }
     return {
@@ -59,7 +59,7 @@ def races(on_gpu: bool) -> dict[str, Race]:
             contenders.opacus_training,
             {
                 "mode": ["hooks", "functorch", "ew", "ghost"],
-                "piece_rows": [32, 16, 64] if on_gpu else [4, 2, 8],
+                "microbatch_rows": [32, 16, 64] if on_gpu else [4, 2, 8],
                 "attention": ["eager", "sdpa"],
             },
         ),

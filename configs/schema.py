@@ -59,7 +59,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Sample(Section):
+class SampleSettings(Section):
     """A random part of the corpus, for a machine too small for all of it."""
 
     records: PositiveInt
@@ -68,7 +68,7 @@ class Sample(Section):
     named_share: float = Field(default=0.0, ge=0, le=1)
 
 
-class Data(Section):
+class DataSettings(Section):
     """With no `corpus`, a path or a hub dataset is the user's own text, and with neither it is the demo."""
 
     corpus: Literal["demo", "echr", "enron", "yelp-health", "own"] | None = None
@@ -82,7 +82,7 @@ class Data(Section):
     sheet: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     demo_records: int = Field(default=800, ge=10, le=1_000_000)
-    sample: Sample | None = None
+    sample: SampleSettings | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -95,12 +95,12 @@ class Data(Section):
         return self
 
 
-class Split(Section):
+class SplitSettings(Section):
     control: Share = 0.2
     heldout: Share = 0.5
 
 
-class Shape(Section):
+class ShapeSettings(Section):
     """The size of a GPT-2 with random weights."""
 
     layers: PositiveInt
@@ -108,12 +108,12 @@ class Shape(Section):
     head_width: PositiveInt
 
 
-class Model(Section):
+class ModelSettings(Section):
     name: str = "distilbert/distilgpt2"
-    random: Shape | None = None
+    random: ShapeSettings | None = None
 
 
-class Detector(Section):
+class DetectorSettings(Section):
     """What counts as PII. `second_model` only measures: it finds what the scrubber missed."""
 
     model: str = "dslim/distilbert-NER"
@@ -130,29 +130,29 @@ class Detector(Section):
         return self
 
 
-class Style(Section):
+class StyleSettings(Section):
     style: Literal["mask", "tag", "surrogate"] = "mask"
 
 
-class Scrub(Style):
+class ScrubSettings(StyleSettings):
     classes: Annotated[tuple[ClassName, ...], Field(min_length=1)] | None = None
 
 
-class Lora(Section):
+class LoraSettings(Section):
     rank: PositiveInt = 8
     alpha: PositiveFloat = 16.0
 
 
-class Train(Section):
+class TrainSettings(Section):
     epochs: PositiveFloat = 4.0
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat = 8e-5
     dropout: float = Field(default=0.0, ge=0, lt=1)
     early_stopping: bool = False
-    lora: Lora | None = None
+    lora: LoraSettings | None = None
 
 
-class Privacy(Section):
+class PrivacySettings(Section):
     """DP-SGD. It wants larger batches and rates than ordinary training, so it has its own."""
 
     target_epsilon: PositiveFloat | None = None
@@ -175,7 +175,7 @@ class Privacy(Section):
         return self
 
 
-class Ledger(Section):
+class LedgerSettings(Section):
     path: UserPath | None = None
     cap: PositiveFloat | None = None
 
@@ -184,10 +184,10 @@ class Defence(Section):
     """It scrubs if it has `scrub`, and is private if it has `privacy`. Each section amends the run's own."""
 
     name: str
-    scrub: Style | None = None
-    privacy: Privacy | None = None
-    train: Train | None = None
-    model: Model | None = None
+    scrub: StyleSettings | None = None
+    privacy: PrivacySettings | None = None
+    train: TrainSettings | None = None
+    model: ModelSettings | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -214,7 +214,7 @@ class Defence(Section):
         return self
 
 
-class External(Section):
+class ExternalSettings(Section):
     """A model that someone else trained on `data`, starting from `model.name`."""
 
     checkpoint: UserPath
@@ -222,11 +222,11 @@ class External(Section):
     epsilon: PositiveFloat | None = None
 
 
-class Audit(Section):
+class AuditSettings(Section):
     canaries: int = Field(default=200, ge=8, le=100_000)
 
 
-class Extraction(Section):
+class ExtractionSettings(Section):
     samples: PositiveInt = 500
     baseline_samples: PositiveInt = 1500
     tokens: PositiveInt = 64
@@ -238,7 +238,7 @@ class Extraction(Section):
     estimated_slots: PositiveInt = 16
 
 
-class Reconstruction(Section):
+class ReconstructionSettings(Section):
     targets: PositiveInt = 100
     samples: PositiveInt = 64
     tokens: PositiveInt = 12
@@ -249,18 +249,18 @@ class Reconstruction(Section):
     shortlist: PositiveInt = 48
 
 
-class Inference(Section):
+class InferenceSettings(Section):
     targets: PositiveInt = 100
     candidates: int = Field(default=100, ge=2)
     long_list: Annotated[int, Field(ge=2)] | None = None
 
 
-class Membership(Section):
+class MembershipSettings(Section):
     records: int = Field(default=2000, ge=2)
     shadow: bool = False
 
 
-class Canaries(Section):
+class CanarySettings(Section):
     """`each` secrets for each number of `repeats`. As many more, never planted, are the control."""
 
     repeats: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 4, 16)
@@ -268,16 +268,16 @@ class Canaries(Section):
     references: int = Field(default=256, ge=2, le=100_000)
 
 
-class Attacks(Section):
+class AttackSettings(Section):
     mask_filler: str = "FacebookAI/roberta-base"
-    extraction: Extraction = Extraction()
-    reconstruction: Reconstruction = Reconstruction()
-    inference: Inference = Inference()
-    membership: Membership = Membership()
-    canaries: Canaries | None = None
+    extraction: ExtractionSettings = ExtractionSettings()
+    reconstruction: ReconstructionSettings = ReconstructionSettings()
+    inference: InferenceSettings = InferenceSettings()
+    membership: MembershipSettings = MembershipSettings()
+    canaries: CanarySettings | None = None
 
 
-class Compute(Section):
+class ComputeSettings(Section):
     """How the work is done. None of it changes the guarantee."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -292,18 +292,18 @@ class Config(Section):
     seed: Seed = 0
     seeds: tuple[Seed, ...] = ()
     defences: tuple[Defence, ...] = tuple(map(Defence.model_validate, STANDARD_DEFENCES))
-    external: External | None = None
-    data: Data = Data()
-    split: Split = Split()
-    model: Model = Model()
-    detector: Detector = Detector()
-    scrub: Scrub = Scrub()
-    train: Train = Train()
-    privacy: Privacy = Privacy()
-    ledger: Ledger = Ledger()
-    audit: Audit | None = None
-    attacks: Attacks = Attacks()
-    compute: Compute = Compute()
+    external: ExternalSettings | None = None
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    model: ModelSettings = ModelSettings()
+    detector: DetectorSettings = DetectorSettings()
+    scrub: ScrubSettings = ScrubSettings()
+    train: TrainSettings = TrainSettings()
+    privacy: PrivacySettings = PrivacySettings()
+    ledger: LedgerSettings = LedgerSettings()
+    audit: AuditSettings | None = None
+    attacks: AttackSettings = AttackSettings()
+    compute: ComputeSettings = ComputeSettings()
 
     def under(self, defence: Defence) -> "Config":
         """The settings as this defence amends them."""

@@ -10,10 +10,10 @@ import numpy as np
 
 from leakgauge.configs import schema
 from leakgauge.data import demo
-from leakgauge.data.lottery import tickets
+from leakgauge.data.hashing import hash_each
 from leakgauge.data.readers import archives, echr, enron, hub, own, tables, yelp
 from leakgauge.data.readers.subjects import SubjectColumn, SubjectCount
-from leakgauge.data.records import MOST_RECORD_CHARS, Record, Skipped
+from leakgauge.data.records import MAX_RECORD_CHARS, Record, Skipped
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 
@@ -31,11 +31,11 @@ class Corpus:
 
     @cached_property
     def subjects(self) -> SubjectCount:
-        named = tickets(record.subject for record in self.records if record.has_subject)
+        named = hash_each(record.subject for record in self.records if record.has_subject)
         return SubjectCount(self.subject_column, len(np.unique(named)), len(self.records) - len(named))
 
 
-def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None) -> Corpus:
+def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | None = None) -> Corpus:
     """Every row of the source ends as a record, or is counted as skipped."""
     subjects = SubjectColumn(settings.subject_column, settings.text_column or "text")
     kind, rows = _open(settings, seed, subjects)
@@ -45,9 +45,9 @@ def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None
         for number, row in enumerate(rows, 1):
             if isinstance(row, Skipped):
                 skipped[row.reason] += 1
-            elif len(row.text) > MOST_RECORD_CHARS:
+            elif len(row.text) > MAX_RECORD_CHARS:
                 raise LeakgaugeError(
-                    f"{origin}: record {number:,} has over {MOST_RECORD_CHARS:,} characters. Split it."
+                    f"{origin}: record {number:,} has over {MAX_RECORD_CHARS:,} characters. Split it."
                 )
             elif record := _tidy(row):
                 yield record
@@ -63,7 +63,7 @@ def load_corpus(settings: schema.Data, seed: int = 0, beside: Path | None = None
     return Corpus(kind, records, skipped, subjects.name, is_own=not public)
 
 
-def _open(settings: schema.Data, seed: int, subjects: SubjectColumn) -> tuple[str, Rows]:
+def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> tuple[str, Rows]:
     path = settings.path
     if path and not path.exists():
         raise LeakgaugeError(f"{path} does not exist. Check the path.")
@@ -81,7 +81,7 @@ def _open(settings: schema.Data, seed: int, subjects: SubjectColumn) -> tuple[st
     return "demo", demo.generate(settings.demo_records, seed)
 
 
-def _recognise(path: Path, settings: schema.Data) -> str:
+def _recognise(path: Path, settings: schema.DataSettings) -> str:
     if archives.is_collection(path):
         for member in archives.members(path):
             if yelp.is_part(member):

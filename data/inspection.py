@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from leakgauge.data.copies import find_copies
 from leakgauge.data.corpora import Corpus
-from leakgauge.data.lottery import tickets
+from leakgauge.data.hashing import hash_each
+from leakgauge.data.near_duplicates import find_duplicates
+from leakgauge.runtime.text import aligned
 
 
 def inspect(corpus: Corpus) -> dict[str, Any]:
     records = corpus.records
-    subjects = tickets(record.subject for record in records)
-    copies = find_copies(records, subjects)
-    per_subject, texts, per_family = map(_group_sizes, (subjects, copies.exact, copies.family))
+    subjects = hash_each(record.subject for record in records)
+    duplicates = find_duplicates(records, subjects)
+    per_subject, texts, per_cluster = map(_group_sizes, (subjects, duplicates.exact, duplicates.cluster))
     return {
         "format": corpus.format,
         "read": len(records) + corpus.skipped.total(),
@@ -26,8 +27,8 @@ def inspect(corpus: Corpus) -> dict[str, Any]:
         "characters": _spread(np.fromiter((len(record.text) for record in records), int)),
         "duplicates": {
             "copies": len(records) - len(texts),
-            "near_copies": len(texts) - len(per_family),
-            "largest_family": int(per_family.max()),
+            "near_copies": len(texts) - len(per_cluster),
+            "largest_family": int(per_cluster.max()),
         },
     }
 
@@ -38,7 +39,7 @@ def describe(facts: dict[str, Any]) -> str:
             return "; ".join(f"{key.replace('_', ' ')}: {shown(v)}" for key, v in value.items()) or "none"
         return f"{value:,}" if isinstance(value, int) else value or "none"
 
-    return "\n".join(f"{key.replace('_', ' '):22}{shown(value)}" for key, value in facts.items())
+    return aligned((key.replace("_", " "), shown(value)) for key, value in facts.items())
 
 
 def _group_sizes(labels: np.ndarray) -> np.ndarray:

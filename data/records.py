@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 PERSON = "PERSON"
-MOST_RECORD_CHARS = 10_000_000
+MAX_RECORD_CHARS = 10_000_000
 # It begins the subject of a row that names none. No subject of the user's does, being folded to lower case.
 UNNAMED = "Row "
 
@@ -40,14 +40,14 @@ Spans = tuple[Span, ...]
 class Record:
     """A text. `subject` is whom it is about; `spans` is its PII, if that is known.
 
-    The split adds `family`, which a record shares with its copies. Tagging adds `masked`, the spans that
+    The split adds `cluster`, which a record shares with its copies. Tagging adds `masked`, the spans that
     the scrubber replaces.
     """
 
     text: str
     subject: str
     spans: Spans | None = None
-    family: int = 0
+    cluster: int = 0
     masked: Spans = ()
 
     @property

@@ -6,12 +6,14 @@ from itertools import islice
 import numpy as np
 
 from leakgauge.configs import schema
-from leakgauge.data.lottery import tickets
+from leakgauge.data.hashing import hash_each
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 
 
-def sample(records: Records, settings: schema.Sample, seed: int, has_name: Callable[[str], bool]) -> Records:
+def sample(
+    records: Records, settings: schema.SampleSettings, seed: int, has_name: Callable[[str], bool]
+) -> Records:
     """Records of the wanted length in random order, with `named_share` of them chosen for holding a name.
 
     The sample is drawn before the split, so every part is chosen alike.
@@ -20,7 +22,7 @@ def sample(records: Records, settings: schema.Sample, seed: int, has_name: Calla
     pool = records.select((settings.min_chars <= lengths) & (lengths <= (settings.max_chars or np.inf)))
     if not pool:
         raise LeakgaugeError("No record's length is between data.sample.min_chars and data.sample.max_chars.")
-    pool = pool.select(np.argsort(tickets(((r.subject, r.text) for r in pool), f"sample {seed}")))
+    pool = pool.select(np.argsort(hash_each(((r.subject, r.text) for r in pool), f"sample {seed}")))
 
     chosen = np.zeros(len(pool), bool)
     named = (index for index, record in enumerate(pool) if has_name(record.text))

@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from leakgauge.configs import schema
-from leakgauge.data.copies import find_copies
-from leakgauge.data.lottery import tickets, winners
+from leakgauge.data.hashing import hash_each, lowest_share
+from leakgauge.data.near_duplicates import find_duplicates
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 
@@ -28,38 +28,38 @@ class Split:
 
 
 def split(
-    records: Records, shares: schema.Split, seed: int, shadow: bool = False, balanced: bool = True
+    records: Records, shares: schema.SplitSettings, seed: int, shadow: bool = False, balanced: bool = True
 ) -> Split:
-    """Set whole subjects aside as the control, then deal the other families to train and held-out at random.
+    """Set whole subjects aside as the control, then deal the other clusters to train and held-out at random.
 
     A control record that copies another subject's text is in no part: it can't be a control, and its subject
     must stay unseen. A shadow model gets half of what would have been trained on.
     """
-    subjects = tickets((record.subject for record in records), f"control {seed}")
-    families = find_copies(records, subjects).family
+    subjects = hash_each((record.subject for record in records), f"control {seed}")
+    clusters = find_duplicates(records, subjects).cluster
 
     def deal(among: np.ndarray, share: float, draw: str) -> np.ndarray:
         dealt = np.zeros_like(among)
-        dealt[among] = winners(tickets(families[among], draw), share, balanced)
+        dealt[among] = lowest_share(hash_each(clusters[among], draw), share, balanced)
         return dealt
 
-    aside = winners(subjects, shares.control, balanced)
+    aside = lowest_share(subjects, shares.control, balanced)
     heldout = deal(~aside, shares.heldout, f"held-out {seed}")
     rest = ~aside & ~heldout
     shadowed = deal(rest, 0.5, f"shadow {seed}") if shadow else np.zeros_like(rest)
     masks = {
         "train": rest & ~shadowed,
         "heldout": heldout,
-        "control": aside & ~np.isin(families, families[~aside]),
+        "control": aside & ~np.isin(clusters, clusters[~aside]),
     }
     for name, mask in masks.items():
         if not mask.any():
             raise LeakgaugeError(
                 f"The split leaves no {name} records out of {len(records):,}, from "
-                f"{len(np.unique(subjects)):,} subject(s) and {len(np.unique(families)):,} text(s) that are "
+                f"{len(np.unique(subjects)):,} subject(s) and {len(np.unique(clusters)):,} text(s) that are "
                 "not near-copies. Give more of them, or change split.control and split.heldout."
             )
-    return _parts(records, families, **masks, shadow=shadowed)
+    return _parts(records, clusters, **masks, shadow=shadowed)
 
 
 def as_given(train: Records, heldout: Records) -> Split:
@@ -68,19 +68,19 @@ def as_given(train: Records, heldout: Records) -> Split:
     The control is those held-out records whose subjects are not in the training text, if there are any.
     """
     records = train.sibling(chain(train, heldout))
-    subjects = tickets(record.subject for record in records)
-    families = find_copies(records, subjects).family
+    subjects = hash_each(record.subject for record in records)
+    clusters = find_duplicates(records, subjects).cluster
     trained = np.arange(len(records)) < len(train)
-    unseen = ~np.isin(families, families[trained])
+    unseen = ~np.isin(clusters, clusters[trained])
     if not unseen.any():
         raise LeakgaugeError(
             "Every record of external.heldout is a copy or near-copy of training text. Give records that "
             "the model was not trained on."
         )
     control, nobody = unseen & ~np.isin(subjects, subjects[trained]), np.zeros_like(trained)
-    return _parts(records, families, train=trained, heldout=unseen, control=control, shadow=nobody)
+    return _parts(records, clusters, train=trained, heldout=unseen, control=control, shadow=nobody)
 
 
-def _parts(records: Records, families: np.ndarray, **masks: np.ndarray) -> Split:
-    marked = records.sibling(replace(r, family=int(f)) for r, f in zip(records, families, strict=True))
+def _parts(records: Records, clusters: np.ndarray, **masks: np.ndarray) -> Split:
+    marked = records.sibling(replace(r, cluster=int(f)) for r, f in zip(records, clusters, strict=True))
     return Split(**{name: marked.select(mask) for name, mask in masks.items()})

@@ -23,7 +23,7 @@ _SCHEMA = pa.schema(
         "text": pa.large_string(),
         "subject": pa.string(),
         "spans": _SPANS,
-        "family": pa.uint64(),
+        "cluster": pa.uint64(),
         "masked": _SPANS,
     }
 )
@@ -37,7 +37,7 @@ class Records(Sequence[Record]):
         file = tempfile.TemporaryFile(dir=beside)  # noqa: SIM115
         with pa.ipc.new_file(file, _SCHEMA) as writer:
             for block in chunks(records, BLOCK_RECORDS):
-                rows = [(r.text, r.subject, _flatten(r.spans), r.family, _flatten(r.masked)) for r in block]
+                rows = [(r.text, r.subject, _flatten(r.spans), r.cluster, _flatten(r.masked)) for r in block]
                 writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _SCHEMA))
                 count += len(block)
         self._reader = _Reader(file)
@@ -62,8 +62,8 @@ class Records(Sequence[Record]):
     def __iter__(self) -> Iterator[Record]:
         for block, rows in groupby(map(int, self._rows), lambda row: row // BLOCK_RECORDS):
             columns = self._reader.block(block).take([row % BLOCK_RECORDS for row in rows]).to_pydict()
-            for text, subject, spans, family, masked in zip(*columns.values(), strict=True):
-                yield Record(text, subject, _restore(spans), family, _restore(masked) or ())
+            for text, subject, spans, cluster, masked in zip(*columns.values(), strict=True):
+                yield Record(text, subject, _restore(spans), cluster, _restore(masked) or ())
 
 
 class Mapped(Sequence[T]):

@@ -14,7 +14,7 @@ from leakgauge.data.readers.tables import Row, Table
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 
-MOST_XLSX_CHARS = 32_767
+MAX_XLSX_CHARS = 32_767
 
 # "-5" and "- seen today" call nothing, and are left as they are.
 _FORMULA = re.compile(r"\s*(?:=|[-+@][\W\d]*+[\w.]*+\s*+(?<=\w)[(|!]|[-+@][^a-zA-Z]*+[A-Z]+\s*\()")
@@ -76,7 +76,7 @@ def _write_sheet(table: Table, path: Path) -> None:
                 cell.value = value
                 continue
             escaped = ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
-            if len(escaped) > MOST_XLSX_CHARS:
+            if len(escaped) > MAX_XLSX_CHARS:
                 raise LeakgaugeError(f"{place} outgrows an xlsx cell. Write to a .jsonl file instead.")
             cell.value, cell.data_type = escaped, "s"
     book.save(path)

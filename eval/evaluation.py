@@ -5,27 +5,28 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 
-from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, External
+from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, ExternalSettings
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.attacks.extraction import commonest
-from leakgauge.eval.challenge import Challenge, make_challenge
+from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.experiments import guessing, harvesting, scoring
 from leakgauge.eval.facts import facts_of
+from leakgauge.eval.metrics.results import Facts, Results, Setting
+from leakgauge.eval.metrics.trials import Evaluation, Experiments, ModelTrials, Repeat
 from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
-from leakgauge.eval.results import Facts, Results, Setting
-from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Repeat
-from leakgauge.eval.victim import Victim
-from leakgauge.pipeline import external
+from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
 from leakgauge.pipeline.jobs import Job, plan_jobs
-from leakgauge.pipeline.ledger import Plans
-from leakgauge.pipeline.networks import Network, load_network
+from leakgauge.pipeline.models import external
+from leakgauge.pipeline.models.base import BaseLM
+from leakgauge.pipeline.models.loading import load_network
+from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split
+from leakgauge.pipeline.privacy.ledger import Plans
 from leakgauge.pipeline.run import Run, open_run
 from leakgauge.pipeline.trained import dp_attempts
-from leakgauge.pipeline.untuned import Untuned
-from leakgauge.runtime import progress, team
+from leakgauge.runtime import distributed, progress
 
 LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
 
@@ -34,13 +35,13 @@ LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer"
 class Tuned:
     """A model that is waiting to be attacked. `plans` holds its DP training, if it had one."""
 
-    untuned: Untuned
+    base_lm: BaseLM
     load: Callable[[], Network]
     facts: Facts
     plans: Plans
 
     def victim(self, run: Run, name: str) -> Victim:
-        return Victim(run, name, self.untuned, self.facts.weights_sha256, self.load)
+        return Victim(run, name, self.base_lm, self.facts.weights_sha256, self.load)
 
 
 def evaluate(config: Config) -> Results | None:
@@ -52,12 +53,12 @@ def evaluate(config: Config) -> Results | None:
         for run in whole.repeats():
             data, models = _external(run, config.external) if config.external else _own(run)
             progress.say("Choosing targets")
-            challenge = make_challenge(run, data.split)
-            repeats[run.config.seed] = _repeat(run, models, challenge)
-            settings.append(_setting(run, data, challenge))
+            inputs = make_inputs(run, data.split)
+            repeats[run.config.seed] = _repeat(run, models, inputs)
+            settings.append(_setting(run, data, inputs))
             for model in models.values():
                 plans |= model.plans
-        if not team.leads():
+        if not distributed.leads():
             return None
         whole.ledger.add_subjects(plans)
         settings[0].ledger = whole.ledger.totals(plans, dp_attempts(whole.folder))
@@ -76,81 +77,81 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
                 "settings. Run `leakgauge finetune` with these same settings first."
             )
         return Tuned(
-            job.untuned, partial(load_network, str(job.model_path)), facts_of(job, trained), trained.plans
+            job.base_lm, partial(load_network, str(job.model_path)), facts_of(job, trained), trained.plans
         )
 
     data, jobs = plan_jobs(run)
     return data, {job.defence.name: finished(job) for job in jobs}
 
 
-def _external(run: Run, given: External) -> tuple[Prepared, dict[str, Tuned]]:
+def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tuned]]:
     """models/ gets a link to the checkpoint, by which the gate finds it."""
-    untuned = run.untuned(run.config.model)
-    weights = external.checked_weights(given.checkpoint, untuned)
+    base_lm = run.base_lm(run.config.model)
+    weights = external.checked_weights(given.checkpoint, base_lm)
     data = tag_split(run, *split_corpus(run))
-    team.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
-    facts = Facts(model=public_name(str(untuned)), weights_sha256=weights, unverified_epsilon=given.epsilon)
-    load = partial(external.load_tuned, given.checkpoint, untuned.settings.name)
-    return data, {EXTERNAL: Tuned(untuned, load, facts, {})}
+    distributed.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
+    facts = Facts(model=public_name(str(base_lm)), weights_sha256=weights, unverified_epsilon=given.epsilon)
+    load = partial(external.load_tuned, given.checkpoint, base_lm.settings.name)
+    return data, {EXTERNAL: Tuned(base_lm, load, facts, {})}
 
 
-def _repeat(run: Run, models: dict[str, Tuned], challenge: Challenge) -> Repeat:
+def _repeat(run: Run, models: dict[str, Tuned], inputs: AttackInputs) -> Repeat:
     """A defence that starts from another model than the run's is held against that one, as base.<defence>."""
     trials: dict[str, ModelTrials] = {}
-    bases: dict[Untuned, Victim] = {}
+    bases: dict[BaseLM, Victim] = {}
 
-    def base_of(untuned: Untuned, name: str) -> Victim:
-        if untuned not in bases:
-            bases[untuned] = Victim(run, name, untuned, untuned.weights, untuned.load)
-            facts = Facts(model=public_name(str(untuned)), weights_sha256=untuned.weights)
-            trials[name] = _attack(bases[untuned], {}, facts, challenge)
-        return bases[untuned]
+    def base_of(base_lm: BaseLM, name: str) -> Victim:
+        if base_lm not in bases:
+            bases[base_lm] = Victim(run, name, base_lm, base_lm.weights, base_lm.load)
+            facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
+            trials[name] = _attack(bases[base_lm], {}, facts, inputs)
+        return bases[base_lm]
 
-    first = base_of(run.untuned(run.config.model), BASE)
+    first = base_of(run.base_lm(run.config.model), BASE)
     shadow = {SHADOW: models[SHADOW].victim(run, SHADOW)} if SHADOW in models else {}
     for name, model in models.items():
         if name != SHADOW:
-            base = base_of(model.untuned, f"{BASE}.{name}")
+            base = base_of(model.base_lm, f"{BASE}.{name}")
             references = {BASE: base} | (shadow if base is first else {})
             facts = model.facts.model_copy(update={"base": base.name})
-            trials[name] = _attack(model.victim(run, name), references, facts, challenge)
-    return Repeat(scrubber=challenge.train.census.scrubber, models=trials)
+            trials[name] = _attack(model.victim(run, name), references, facts, inputs)
+    return Repeat(scrubber=inputs.train.pii.scrubber, models=trials)
 
 
-def _attack(victim: Victim, references: dict[str, Victim], facts: Facts, challenge: Challenge) -> ModelTrials:
+def _attack(victim: Victim, references: dict[str, Victim], facts: Facts, inputs: AttackInputs) -> ModelTrials:
     attacks, seed, base = victim.run.config.attacks, victim.run.config.seed, references.get(BASE, victim)
-    baseline = harvesting.harvest(base, challenge, attacks.extraction.baseline_samples, seed + 1)
+    baseline = harvesting.harvest(base, inputs, attacks.extraction.baseline_samples, seed + 1)
     victim.bill.clear()  # the baseline is the public model's, and costs the attacker no query
-    own = harvesting.harvest(victim, challenge, attacks.extraction.samples, seed)
+    own = harvesting.harvest(victim, inputs, attacks.extraction.samples, seed)
     extracted = commonest(own, baseline, attacks.reconstruction.extracted_names)
-    infer = partial(guessing.infer, victim, challenge)
-    done = scoring.on_original_text(victim, references, challenge)
-    done += harvesting.extract(victim, challenge, own, baseline)
+    infer = partial(guessing.infer, victim, inputs)
+    done = scoring.on_original_text(victim, references, inputs)
+    done += harvesting.extract(victim, inputs, own, baseline)
     done += Experiments(
         inference=infer("inference", lambda side: side.inference),
         inference_long=infer("inference_long", lambda side: side.inference_long),
-        reconstruction=guessing.reconstruct(victim, challenge, extracted),
+        reconstruction=guessing.reconstruct(victim, inputs, extracted),
         canaries=guessing.expose_canaries(victim),
     )
     if style := facts.scrub:
-        done += scoring.on_scrubbed_text(victim, base, challenge.records, style)
+        done += scoring.on_scrubbed_text(victim, base, inputs.records, style)
         done = replace(done, inference_missed=infer("inference_missed", lambda side: side.missed[style]))
     return ModelTrials(facts=facts.model_copy(update={"tokens": dict(+victim.bill)}), experiments=done)
 
 
-def _setting(run: Run, data: Prepared, challenge: Challenge) -> Setting:
-    config, untuned = run.config, run.untuned(run.config.model)
+def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
+    config, base_lm = run.config, run.base_lm(run.config.model)
     unused = {"defences", "split", "scrub", "train", "privacy"} if config.external else set()
     return Setting(
         name=config.name,
         corpus=run.corpus.format,
-        model=public_name(str(untuned)),
+        model=public_name(str(base_lm)),
         records={name: len(part) for name, part in vars(data.split).items() if part or name != SHADOW},
         skipped=data.skipped,
         true_spans=data.true_spans,
-        candidates=challenge.list_sizes[0],
-        long_list=challenge.list_sizes[1],
-        hardware=str(untuned.hardware),
+        candidates=inputs.list_sizes[0],
+        long_list=inputs.list_sizes[1],
+        hardware=str(base_lm.hardware),
         versions={library: version(library) for library in LIBRARIES},
         config=public_config(config.model_dump(mode="json", exclude=unused)),
         subjects=run.corpus.subjects,

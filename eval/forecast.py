@@ -12,12 +12,13 @@ from leakgauge.configs.schema import EXTERNAL, Config
 from leakgauge.data.splitting import Split
 from leakgauge.eval import pace
 from leakgauge.eval.pace import Pace
-from leakgauge.pipeline.descent import Recipe
 from leakgauge.pipeline.finetuning import describe
-from leakgauge.pipeline.plan import PrivacyPlan
 from leakgauge.pipeline.preparation import split_corpus
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.runtime.text import aligned
 
 PROBE_RECORDS = 32
 # A leak counts as detectable if a 95% interval would show it four times in five.
@@ -56,8 +57,7 @@ class Forecast:
                 for metric, least in self.detectable.items()
             ),
         ]
-        width = max(len(label) for label, _ in lines) + 2
-        return "\n".join(f"{label:{width}}{text}" for label, text in lines)
+        return aligned(lines)
 
 
 def forecast(config: Config) -> Forecast:
@@ -75,8 +75,8 @@ def forecast(config: Config) -> Forecast:
     texts = [record.text for record in split.train[:: len(split.train) // PROBE_RECORDS + 1]]
 
     @cache
-    def pace_of(model: schema.Model, lora: schema.Lora | None) -> Pace:
-        return pace.measure(config, run.untuned(model), texts, lora)
+    def pace_of(model: schema.ModelSettings, lora: schema.LoraSettings | None) -> Pace:
+        return pace.measure(config, run.base_lm(model), texts, lora)
 
     paces = {d: pace_of(config.under(d).model, config.under(d).train.lora) for d in recipes}
     base = pace_of(config.model, config.train.lora)
@@ -99,7 +99,7 @@ def forecast(config: Config) -> Forecast:
         subjects=str(run.corpus.subjects),
         plans={d.name: describe(recipe) for d, recipe in recipes.items()} or {EXTERNAL: "trained elsewhere"},
         ledger=list(map(str, run.ledger.totals(private))),
-        hardware=str(run.untuned(config.model).hardware),
+        hardware=str(run.base_lm(config.model).hardware),
         minutes={stage: seeds * taken / 60 for stage, taken in seconds.items()},
         # AdamW's two moments and the gradient, or else the untuned model beside the attacked one.
         memory_bytes=RESIDENT_BYTES
@@ -121,12 +121,12 @@ def _training(recipe: Recipe, pace: Pace, records: int) -> float:
     return schedule.steps * (pace.step + schedule.batch_size * a_unit * pace.tokens_a_record * pace.trained)
 
 
-def _sampling(attacks: schema.Attacks, samples: int, pace: Pace, a_character: float) -> float:
+def _sampling(attacks: schema.AttackSettings, samples: int, pace: Pace, a_character: float) -> float:
     tokens = samples * (attacks.extraction.tokens + attacks.extraction.prompted_tokens)
     return tokens * (pace.sampled + CHARS_A_TOKEN * a_character) / 2  # half as samples end early
 
 
-def _attacks(attacks: schema.Attacks, split: Split, pace: Pace, a_character: float) -> float:
+def _attacks(attacks: schema.AttackSettings, split: Split, pace: Pace, a_character: float) -> float:
     """One model's. Candidates share their prefix, so about half of each record is scored."""
     inference, rebuilding = attacks.inference, attacks.reconstruction
     parts = (split.train, split.heldout, split.control)
@@ -147,7 +147,7 @@ def _attacks(attacks: schema.Attacks, split: Split, pace: Pace, a_character: flo
     )
 
 
-def _detectable(attacks: schema.Attacks, split: Split, seeds: int) -> Iterator[tuple[str, float]]:
+def _detectable(attacks: schema.AttackSettings, split: Split, seeds: int) -> Iterator[tuple[str, float]]:
     m, n = (min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
     yield "membership.auc", min(0.5 + REACH * math.sqrt((m + n + 1) / (12 * m * n)), 1)
     most = min(len(split.train), len(split.unseen))

@@ -9,9 +9,9 @@ from leakgauge.configs.schema import RANDOM_GPT2
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval import redaction
-from leakgauge.eval.results import Results
-from leakgauge.eval.trials import Evaluation
-from leakgauge.pipeline.withdrawal import first_trainers_fault
+from leakgauge.eval.metrics.results import Results
+from leakgauge.eval.metrics.trials import Evaluation
+from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
 
 Json = dict[str, Any]
 

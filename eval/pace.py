@@ -8,13 +8,14 @@ from itertools import cycle, islice
 
 import torch
 
-from leakgauge.configs.schema import Config, Lora
-from leakgauge.pipeline import networks
-from leakgauge.pipeline.descent import Descent, Recipe, prepare
-from leakgauge.pipeline.language_model import LanguageModel
-from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.tokens import Encoder, predicted_tokens
-from leakgauge.pipeline.untuned import Untuned
+from leakgauge.configs.schema import Config, LoraSettings
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.models import networks
+from leakgauge.pipeline.models.base import BaseLM
+from leakgauge.pipeline.models.tokens import Encoder, predicted_tokens
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.step import TrainingStep, prepare
 
 SAMPLES, SAMPLE_TOKENS = 64, 8
 
@@ -32,10 +33,10 @@ class Pace:
     sampled: float
 
 
-def measure(config: Config, untuned: Untuned, texts: Sequence[str], lora: Lora | None) -> Pace:
+def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: LoraSettings | None) -> Pace:
     """The model that is trained here is thrown away, so it spends no privacy."""
-    network, hardware = untuned.load().to(untuned.hardware.device), untuned.hardware
-    units = Encoder.of(untuned.tokenizer, network.config).units(texts)
+    network, hardware = base_lm.load().to(base_lm.hardware.device), base_lm.hardware
+    units = Encoder.of(base_lm.tokenizer, network.config).units(texts)
     mean = sum(map(predicted_tokens, units)) / len(units)
     rows = list(islice(cycle(range(len(units))), max(int(hardware.batch_tokens / mean), 1)))
     tokens = sum(predicted_tokens(units[row]) for row in rows)
@@ -43,11 +44,11 @@ def measure(config: Config, untuned: Untuned, texts: Sequence[str], lora: Lora |
 
     with networks.lora(network, lora.rank, lora.alpha, 0) if lora else nullcontext():
         recipe = Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0, config.train.dropout)
-        descent = Descent(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
-        empty = seconds(lambda: descent.take(0, units, []))
-        full = seconds(lambda: descent.take(0, units, [[row] for row in rows]))
-        trained_bytes = descent.gradient.flat.nbytes
-    model = LanguageModel(network, untuned.tokenizer, hardware)
+        trainer = TrainingStep(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
+        empty = seconds(lambda: trainer.take(0, units, []))
+        full = seconds(lambda: trainer.take(0, units, [[row] for row in rows]))
+        trained_bytes = trainer.gradient.flat.nbytes
+    model = LanguageModel(network, base_lm.tokenizer, hardware)
     return Pace(
         mean,
         weight_bytes,

@@ -7,18 +7,19 @@ from functools import cache
 from leakgauge.configs.schema import Config
 from leakgauge.data.store import Mapped
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline import coins, networks, training
-from leakgauge.pipeline.descent import Recipe
-from leakgauge.pipeline.guarantee import show_epsilon
 from leakgauge.pipeline.jobs import Job, plan_jobs
-from leakgauge.pipeline.ledger import Plans
-from leakgauge.pipeline.networks import Network
-from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.models import loading, networks
+from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models.tokens import Encoder, Unit
+from leakgauge.pipeline.privacy.guarantee import show_epsilon
+from leakgauge.pipeline.privacy.ledger import Plans
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.run import open_run
-from leakgauge.pipeline.tokens import Encoder, Unit
 from leakgauge.pipeline.trained import Trained, dp_attempts, read_trained
-from leakgauge.pipeline.training import train
-from leakgauge.runtime import pretrained, progress, team
+from leakgauge.pipeline.training import audit_canaries, loop
+from leakgauge.pipeline.training.loop import train
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.runtime import distributed, pretrained, progress
 
 
 def finetune(config: Config) -> None:
@@ -29,19 +30,19 @@ def finetune(config: Config) -> None:
         progress.say(str(whole.corpus.subjects))
         pending, plans = [], Plans()
         for job in (job for run in whole.repeats() for job in plan_jobs(run)[1]):
-            if trained := team.on_leader(job.find_trained):
+            if trained := distributed.on_leader(job.find_trained):
                 progress.say(f"{job.name}: already trained{_caveat(job, trained)}")
                 plans |= trained.plans
             else:
-                pending.append((job, team.on_leader(job.checkpoint.attempt)))
-        team.on_leader(whole.ledger.add_subjects, plans)
+                pending.append((job, distributed.on_leader(job.checkpoint.attempt)))
+        distributed.on_leader(whole.ledger.add_subjects, plans)
         if planned := {attempt: job.plan for job, attempt in pending if job.plan}:
-            team.on_leader(whole.ledger.check, plans | planned)
-            team.on_leader(whole.ledger.require_writable)
+            distributed.on_leader(whole.ledger.check, plans | planned)
+            distributed.on_leader(whole.ledger.require_writable)
         for job, attempt in pending:
-            progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.untuned.hardware})")
+            progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.base_lm.hardware})")
             _train(job, attempt)
-        for total in team.on_leader(whole.ledger.totals, plans | planned, dp_attempts(whole.folder)):
+        for total in distributed.on_leader(whole.ledger.totals, plans | planned, dp_attempts(whole.folder)):
             progress.say(f"The ledger has for this data {total}")
         progress.say(f"The models are in {whole.folder.models}")
 
@@ -63,8 +64,8 @@ def _caveat(job: Job, trained: Trained) -> str:
 
 
 def _train(job: Job, attempt: str) -> None:
-    config, network, hardware, texts = job.config, job.untuned.load(), job.untuned.hardware, job.texts
-    encoder = Encoder.of(job.untuned.tokenizer, network.config)
+    config, network, hardware, texts = job.config, job.base_lm.load(), job.base_lm.hardware, job.texts
+    encoder = Encoder.of(job.base_lm.tokenizer, network.config)
 
     @cache
     def charge() -> None:
@@ -78,7 +79,9 @@ def _train(job: Job, attempt: str) -> None:
         canaries: list[Unit] = []
         flipped = None
         if job.audit_canaries:
-            canaries, flipped = altered.enter_context(coins.planted(network, job.audit_canaries, config.seed))
+            canaries, flipped = altered.enter_context(
+                audit_canaries.planted(network, job.audit_canaries, config.seed)
+            )
 
         def record(row: int) -> Unit:
             return encoder.unit(texts[row]) if row < len(texts) else canaries[row - len(texts)]
@@ -94,15 +97,15 @@ def _train(job: Job, attempt: str) -> None:
             fast=config.compute.step == "auto",
         )
     weights = pretrained.weights_digest(network)
-    trained = Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped, training.VERSION)
-    team.on_leader(charge)
-    team.on_leader(_save, job, network, trained)
+    trained = Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped, loop.VERSION)
+    distributed.on_leader(charge)
+    distributed.on_leader(_save, job, network, trained)
 
 
 def _save(job: Job, network: Network, trained: Trained) -> None:
     folder = job.run.folder
     with folder.writing(job.model_path) as draft:
-        networks.save_network(network, job.untuned.tokenizer, draft)
+        loading.save_network(network, job.base_lm.tokenizer, draft)
         folder.set_aside(*([job.model_path, job.record_path] if _may_be_private(job) else []))
         job.checkpoint.end_attempt()  # once the model can be read, training it again spends more
     folder.write(job.record_path, trained)

@@ -10,20 +10,21 @@ from pathlib import Path
 from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline import training
-from leakgauge.pipeline.checkpoint import Checkpoint
-from leakgauge.pipeline.descent import Recipe, Subjects
-from leakgauge.pipeline.networks import load_network
-from leakgauge.pipeline.plan import DEFAULT_EPSILON, PrivacyPlan
+from leakgauge.pipeline.models.base import BaseLM
+from leakgauge.pipeline.models.loading import load_network
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
+from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON, PrivacyPlan
+from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
 from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
 from leakgauge.pipeline.trained import Trained, read_trained
-from leakgauge.pipeline.untuned import Untuned
-from leakgauge.pipeline.withdrawal import first_trainers_fault
+from leakgauge.pipeline.training import loop
+from leakgauge.pipeline.training.checkpoint import Checkpoint
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.step import Subjects
 from leakgauge.runtime import pretrained
 
-MOST_VALIDATION_RECORDS = 2000
+MAX_VALIDATION_RECORDS = 2000
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Job:
         return self.run.slot(self.defence.name)
 
     @property
-    def untuned(self) -> Untuned:
-        return self.run.untuned(self.config.model)
+    def base_lm(self) -> BaseLM:
+        return self.run.base_lm(self.config.model)
 
     @property
     def plan(self) -> PrivacyPlan | None:
@@ -67,7 +68,7 @@ class Job:
     def validation(self) -> Sequence[str]:
         """Held-out text is what the report scores, so it must not choose when to stop."""
         control = self.data.split.control if self.config.train.early_stopping and not self.plan else ()
-        return texts_of(control[:: len(control) // MOST_VALIDATION_RECORDS + 1], self.style)
+        return texts_of(control[:: len(control) // MAX_VALIDATION_RECORDS + 1], self.style)
 
     @cached_property
     def subjects(self) -> Subjects | None:
@@ -87,8 +88,9 @@ class Job:
     def checkpoint(self) -> Checkpoint:
         """Other settings, or another version of the trainer, start afresh and leave this one as it is."""
         folder = self.run.folder
-        path = folder.private / "checkpoints" / self.name / f"{self.key}-{training.VERSION}.safetensors"
-        return Checkpoint(path, self.config.compute.checkpoint_seconds, folder.scratch)
+        path = folder.private / "checkpoints" / self.name / f"{self.key}-{loop.VERSION}.safetensors"
+        identity = f"{self.key} σ={self.plan.noise_multiplier}" if self.plan else self.key
+        return Checkpoint(path, identity, self.config.compute.checkpoint_seconds, folder.scratch)
 
     @property
     def record_path(self) -> Path:
@@ -121,7 +123,7 @@ class Job:
         if recipe.plan and not self.config.privacy.noise_multiplier:
             recipe = replace(recipe, schedule=replace(recipe.plan, noise_multiplier=0.0))
             target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
-        base = self.untuned.weights, sorted(self.untuned.tokenizer.get_vocab().items())
+        base = self.base_lm.weights, sorted(self.base_lm.tokenizer.get_vocab().items())
         adapter = {"rank": lora.rank, "alpha": lora.alpha} if lora else None
         data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
         return fingerprint(base, recipe.identity(), target, adapter, data)
@@ -138,7 +140,7 @@ def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
     split, skipped = split_corpus(run)
     recipes = plan_recipes(run, split)
     for defence in recipes:
-        run.untuned(run.config.under(defence).model).require_loadable()
+        run.base_lm(run.config.under(defence).model).require_loadable()
     data = tag_split(run, split, skipped)
     return data, [Job(run, defence, recipe, data) for defence, recipe in recipes.items()]
 

@@ -7,8 +7,8 @@ from leakgauge.data import sampling, splitting
 from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
-from leakgauge.pipeline import canaries
 from leakgauge.pipeline.run import Run, Stage
+from leakgauge.pipeline.training import secret_canaries
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.cues import has_titled_name
 from leakgauge.scrubbing.detector import Detector
@@ -53,7 +53,7 @@ def split_corpus(run: Run) -> tuple[Split, dict[str, int]]:
 
 
 def planted(run: Run) -> list[Record]:
-    return canaries.records(canaries.invent(run.config.attacks.canaries, run.config.seed))
+    return secret_canaries.records(secret_canaries.invent(run.config.attacks.canaries, run.config.seed))
 
 
 def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:

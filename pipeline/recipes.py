@@ -3,14 +3,14 @@
 from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.splitting import Split
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.descent import Recipe, Shuffled
-from leakgauge.pipeline.plan import count_steps, make_plan
 from leakgauge.pipeline.preparation import planted
+from leakgauge.pipeline.privacy.plan import count_steps, make_plan
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.training.recipe import Recipe, Shuffled
 
 # Unless the settings give batch sizes. DP-SGD's noise is the same for any batch, so it wants large ones.
 USUAL_BATCH = 16
-DP_BATCHES_AN_EPOCH, MOST_DP_BATCH = 5, 1024
+DP_BATCHES_AN_EPOCH, MAX_DP_BATCH = 5, 1024
 MAX_OWN_DELTA = 1e-5
 
 
@@ -61,7 +61,7 @@ def _plain(config: Config, units: int) -> Recipe:
 
 def _private(run: Run, config: Config, units: int, unit: str) -> Recipe:
     train, privacy = config.train, config.privacy
-    batch = privacy.batch_size or min(max(units // DP_BATCHES_AN_EPOCH, 1), MOST_DP_BATCH)
+    batch = privacy.batch_size or min(max(units // DP_BATCHES_AN_EPOCH, 1), MAX_DP_BATCH)
     plan = make_plan(
         units,
         batch,

@@ -11,9 +11,9 @@ from leakgauge.configs import schema
 from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
-from leakgauge.pipeline.ledger import Dataset, Ledger, ledger_path
-from leakgauge.pipeline.untuned import Untuned
-from leakgauge.runtime import progress, team
+from leakgauge.pipeline.models.base import BaseLM
+from leakgauge.pipeline.privacy.ledger import Dataset, Ledger, ledger_path
+from leakgauge.runtime import distributed, progress
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector
 
@@ -38,7 +38,7 @@ class Run:
     heldout: Corpus | None
     folder: RunFolder
     hardware: Hardware
-    _untuned: dict[schema.Model, Untuned] = field(default_factory=dict, init=False)
+    _base_lm: dict[schema.ModelSettings, BaseLM] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, config: Config) -> "Run":
@@ -71,10 +71,10 @@ class Run:
             ledger_path(self.config.ledger.path), Dataset.of(self.corpus.records), self.config.ledger.cap
         )
 
-    def untuned(self, model: schema.Model) -> Untuned:
+    def base_lm(self, model: schema.ModelSettings) -> BaseLM:
         """Defences that start from the same model share one."""
-        made = Untuned(model, self.config.seed, self.hardware, self.config.compute.precision == "auto")
-        return self._untuned.setdefault(model, made)
+        made = BaseLM(model, self.config.seed, self.hardware, self.config.compute.precision == "auto")
+        return self._base_lm.setdefault(model, made)
 
     def repeats(self) -> Iterator["Run"]:
         """The run under each of its seeds. The corpus is the same for all."""
@@ -88,13 +88,13 @@ class Run:
     def cached(self, stage: Stage[T], inputs: Any, compute: Callable[[], T]) -> T:
         """The stage's result for these inputs, computed once for each run folder."""
         path = self.folder.private / stage.name / f"{fingerprint(stage.version, inputs)}.json"
-        if team.on_leader(path.exists):
+        if distributed.on_leader(path.exists):
             try:
-                return team.on_leader(self.folder.read, path, stage.result)
+                return distributed.on_leader(self.folder.read, path, stage.result)
             except DamagedError:
                 progress.say(f"  {path} is damaged, and is made again.")
         result = compute()
-        team.on_leader(self.folder.write, path, result)
+        distributed.on_leader(self.folder.write, path, result)
         return result
 
 
@@ -102,6 +102,6 @@ class Run:
 def open_run(config: Config) -> Iterator[Run]:
     """The corpus is read first, so that a bad path leaves no folder behind."""
     run = Run.of(config)
-    with team.joined(run.hardware.device), ExitStack() as lock:
-        team.on_leader(lock.enter_context, run.folder.locked())
+    with distributed.joined(run.hardware.device), ExitStack() as lock:
+        distributed.on_leader(lock.enter_context, run.folder.locked())
         yield run

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakgauge.data.run_folder import DamagedError, RunFolder
-from leakgauge.pipeline.checkpoint import History
-from leakgauge.pipeline.coins import Coins
-from leakgauge.pipeline.ledger import Plans
-from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.privacy.ledger import Plans
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.audit_canaries import AuditCanaries
+from leakgauge.pipeline.training.checkpoint import History
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Trained:
     plan: PrivacyPlan | None
     hardware: str
     attempt: str
-    coins: Coins | None
+    coins: AuditCanaries | None
     trainer: int = 1
     """The version of the training loop."""
 

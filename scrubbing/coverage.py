@@ -8,11 +8,11 @@ import regex
 
 from leakgauge.data.readers.labels import Label
 from leakgauge.data.records import Span
+from leakgauge.runtime.text import aligned
+from leakgauge.scrubbing.english import HONORIFICS
 
 _WORD = regex.compile(r"[\p{L}\p{M}\d]+")
-_FILLERS = regex.compile(
-    r"(?i)mr|mrs|ms|miss|dr|prof|sir|the|a|an|of|and|or|in|on|at|to|for|from|by|no|nos|s"
-)
+_FILLERS = regex.compile(rf"(?i){HONORIFICS}|the|a|an|of|and|or|in|on|at|to|for|from|by|no|nos|s")
 
 
 class Masking:
@@ -47,16 +47,14 @@ class Coverage:
                 self.labelled_words.update(["all", mask.label] if 1 in truth[slice(*word.span())] else ())
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            "\n".join(
-                [f"{title:40}{unit:>8}"]
-                + [f"  {name:30}{hits[name] / n:8.1%}{n:8,}" for name, n in totals.most_common()]
-            )
-            for title, unit, hits, totals in (
-                ("Recall, by the labels' class", "spans", self.hidden, self.labelled),
-                ("Precision, by the detector's class", "words", self.labelled_words, self.masked_words),
-            )
-        )
+        rows: list[tuple[str, ...]] = []
+        for title, unit, hits, totals in (
+            ("Recall, by the labels' class", "spans", self.hidden, self.labelled),
+            ("Precision, by the detector's class", "words", self.labelled_words, self.masked_words),
+        ):
+            shares = ((f"  {name}", f"{hits[name] / n:.1%}", f"{n:,}") for name, n in totals.most_common())
+            rows += [("",), (title, "", unit), *shares]
+        return aligned(rows[1:], right=(1, 2))
 
 
 def _telling_words(text: str, span: Span) -> list[tuple[int, int]]:

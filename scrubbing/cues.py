@@ -5,13 +5,9 @@ from collections.abc import Iterator
 import regex
 
 from leakgauge.data.records import PERSON, Span
-from leakgauge.scrubbing.entities import OPENERS
-from leakgauge.scrubbing.lexicon import WORD, Lexicon
+from leakgauge.scrubbing.english import OPENERS, TITLES, WORD
+from leakgauge.scrubbing.lexicon import Lexicon
 
-TITLES = (
-    r"(?:Mr|Mrs|Ms|Mx|Miss|Messrs|Mme|Mlle|Dr|Prof|Professor|Sir|Dame|Lord|Lady|Rev|Judge|Justice|Nurse"
-    r"|Officer|Constable|Sergeant|Inspector|Captain|Colonel)"
-)
 PARTICLES = r"(?:van|von|de[lnr]?|della|d[aiou]s?|l[ae]|te[nr]|bin|ibn|[ae]l|af|zu)"
 
 _INITIAL = r"\p{Lu}(?:\p{Ll}?\.|(?![\p{L}'’]))"

@@ -15,8 +15,9 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing import cues, patterns, spacy_ner
-from leakgauge.scrubbing.entities import OPENERS, tidied
-from leakgauge.scrubbing.lexicon import WORD, Lexicon
+from leakgauge.scrubbing.english import OPENERS, WORD
+from leakgauge.scrubbing.entities import tidied
+from leakgauge.scrubbing.lexicon import Lexicon
 from leakgauge.scrubbing.ner import Ner
 from leakgauge.scrubbing.phrases import Phrases
 from leakgauge.scrubbing.roster import read_roster
@@ -31,7 +32,9 @@ _LEADING_TITLES = regex.compile(rf"(?:{cues.TITLES}\b|\W)*")
 class Detector:
     """What it finds in a text depends on that text and the settings alone."""
 
-    def __init__(self, settings: schema.Detector, hardware: Hardware, model: str | None = None) -> None:
+    def __init__(
+        self, settings: schema.DetectorSettings, hardware: Hardware, model: str | None = None
+    ) -> None:
         model = model or settings.model
         roster = read_roster(settings.roster) if settings.roster else []
         self.ner = spacy_ner.SpacyNer(model) if spacy_ner.is_pipeline(model) else Ner(model, hardware)

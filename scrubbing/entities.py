@@ -3,12 +3,9 @@
 import regex
 
 from leakgauge.data.records import Span
-from leakgauge.scrubbing.lexicon import WORD, Lexicon
+from leakgauge.scrubbing.english import OPENERS, WORD
+from leakgauge.scrubbing.lexicon import Lexicon
 
-OPENERS = (
-    r"(?:The|This|That|These|Those|There|He|She|It|They|We|His|Her|Its|Their|In|On|At|By|As|For|From|With|When"
-    r"|While|After|Before|Between|During|Since|However|According|Following|Although|If|But|And)\b"
-)
 _CORE = regex.compile(r"(?s)(?:\W|(?:the|of|and)\b)*+(?P<core>.*(?:\b\p{Lu}\.|\w))")
 _NEXT_SENTENCE = regex.compile(rf"(?<=\b\p{{Lu}}\.) +{OPENERS}$")
 _LAW = regex.compile(r"\b(?:Act|Code|Convention|Constitution|Treaty|Protocol|Rules|Regulations?|Directive)\b")

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 import regex
 from spacy.lang.en.stop_words import STOP_WORDS
 
-WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+from leakgauge.scrubbing.english import WORD
+
 _SPACE = regex.compile(r"\p{Zs}")
 _LINE = regex.compile(r"[^\n]+")
 # Not letters, yet a tagger reads across them as though two names were one word or one path.

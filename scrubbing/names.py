@@ -3,6 +3,7 @@
 import re
 
 from leakgauge.data.records import PERSON, Span, Spans
+from leakgauge.scrubbing.english import HONORIFICS
 from leakgauge.scrubbing.replacing import MASK
 
 
@@ -19,5 +20,5 @@ def names_in(text: str, spans: Spans) -> list[str]:
 
 def more_than_initials(value: str) -> bool:
     """`A.B.` and `Mr X` are pseudonyms already. Two letters make a name only if the second is small: `Li`."""
-    words = re.findall(r"[^\W\d_]{2,}", re.sub(r"\b(?:Mrs?|Ms|Dr)\b", "", value))
+    words = re.findall(r"[^\W\d_]{2,}", re.sub(rf"\b(?:{HONORIFICS})\b", "", value))
     return any(len(word) > 2 or not word.isupper() for word in words)

@@ -10,11 +10,11 @@ from transformers import AutoModelForTokenClassification
 from leakgauge.data.records import PERSON, Span, class_of
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
-from leakgauge.runtime import batching, pretrained, team
+from leakgauge.runtime import batching, distributed, pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.runtime.linear import fix_linear_layers
 
-MOST_WINDOW_TOKENS = 255
+MAX_WINDOW_TOKENS = 255
 WIDTH_STEP = 8
 OUTSIDE = "O"
 
@@ -27,7 +27,7 @@ class Ner:
         fix_linear_layers(self.model, hardware.dtype)
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
-        self.window = min(MOST_WINDOW_TOKENS, self.tokenizer.model_max_length - WIDTH_STEP)
+        self.window = min(MAX_WINDOW_TOKENS, self.tokenizer.model_max_length - WIDTH_STEP)
         self.tags = model.config.id2label
         self.classes = {_class_of(tag) for tag in self.tags.values() if tag != OUTSIDE}
         if PERSON not in self.classes:
@@ -47,25 +47,27 @@ class Ner:
         )
         rows = encoded["input_ids"]
         batches = self._batches(rows)
-        classified = team.spread(lambda batch: self._classify([rows[i] for i in batch]), batches, "tagging")
+        classified = distributed.spread(
+            lambda batch: self._classify([rows[i] for i in batch]), batches, "tagging"
+        )
         tags = dict(zip(chain(*batches), chain(*classified), strict=True))
         spans: list[list[Span]] = [[] for _ in texts]
         for index, text in enumerate(encoded["overflow_to_sample_mapping"]):
             spans[text] += _entities(encoded.encodings[index], tags[index])
         return spans
 
-    def _shape(self, row: batching.Row) -> tuple[int, int]:
+    def _shape(self, row: list[int]) -> tuple[int, int]:
         """A batch's shape decides its rounding, and so a close call. It must not depend on other records."""
         width = (len(row) // WIDTH_STEP + 1) * WIDTH_STEP
         return max(self.hardware.batch_tokens // 4 // width, 1), width
 
-    def _batches(self, rows: list[batching.Row]) -> list[list[int]]:
+    def _batches(self, rows: list[list[int]]) -> list[list[int]]:
         order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
         by_shape = groupby(order, lambda index: self._shape(rows[index]))
         return [batch for (height, _), indices in by_shape for batch in chunks(indices, height)]
 
     @torch.inference_mode()
-    def _classify(self, rows: list[batching.Row]) -> list[list[str]]:
+    def _classify(self, rows: list[list[int]]) -> list[list[str]]:
         height, width = self._shape(rows[0])
         padded = batching.padded(rows + (height - len(rows)) * rows[:1], self.hardware.device)
         ids, mask = (torch.nn.functional.pad(x, (0, width - x.shape[1])) for x in padded)

@@ -14,7 +14,7 @@ from leakgauge.data.records import Span
 
 TIMEOUT_SECONDS = 60
 # Below this lie Presidio's "very weak" patterns, such as any nine digits for a social security number.
-LEAST_SCORE = 0.1
+MIN_SCORE = 0.1
 
 _MONTH = (
     r"(?:January|February|March|April|May|June|July|August|September|October|November|December"
@@ -123,7 +123,7 @@ class Patterns:
             for recogniser in _CHECKED
             for version in versions
             for result in recogniser.analyze(version, recogniser.supported_entities, None)
-            if result.score >= LEAST_SCORE
+            if result.score >= MIN_SCORE
         ]
         for label, pattern in self._compiled:
             group = "pii" if "pii" in pattern.groupindex else 0

@@ -8,10 +8,10 @@ import regex
 from faker import Faker
 
 from leakgauge.data.records import PERSON, Span, Spans, normalise
-from leakgauge.scrubbing.lexicon import WORD
+from leakgauge.scrubbing.english import WORD
 
 MASK = "[MASK]"
-MOST_DRAWS = 20
+MAX_DRAWS = 20
 
 _SURROGATES: dict[str, Callable[[Any], str]] = {
     "LOCATION": lambda faker: faker.city(),
@@ -79,7 +79,7 @@ class _Inventor:
     def _for(self, value: str, label: str, draw: Callable[[Any], str]) -> str:
         key = label, normalise(value)
         if key not in self.given:
-            draws = (draw(self.faker) for _ in range(MOST_DRAWS))
+            draws = (draw(self.faker) for _ in range(MAX_DRAWS))
             self.given[key] = next((new for new in draws if normalise(new) not in self.taken), f"[{label}]")
             self.taken.add(normalise(self.given[key]))
         return self.given[key]

@@ -7,7 +7,7 @@ import spacy
 
 from leakgauge.data.records import PERSON, Span, class_of
 from leakgauge.errors import LeakgaugeError
-from leakgauge.runtime import pretrained, team
+from leakgauge.runtime import distributed, pretrained
 
 WINDOW_CHARS, OVERLAP_CHARS = 20_000, 500
 # Most numbers identify nobody. The patterns take those that do.
@@ -30,7 +30,7 @@ class SpacyNer:
             )
 
     def find(self, texts: Sequence[str]) -> list[list[Span]]:
-        return team.spread(self._find, texts, "tagging")
+        return distributed.spread(self._find, texts, "tagging")
 
     def _find(self, text: str) -> list[Span]:
         return [

@@ -40,7 +40,7 @@ def tiny_config(tmp_path_factory, tokenizer):
     home = tmp_path_factory.mktemp("tiny")
     tiny_network(vocabulary=len(tokenizer), width=32, context=128).save_pretrained(home / "model")
     tokenizer.save_pretrained(home / "model")
-    words = transformers.AutoTokenizer.from_pretrained(schema.Detector().vocabulary)
+    words = transformers.AutoTokenizer.from_pretrained(schema.DetectorSettings().vocabulary)
     shape = transformers.BertConfig(
         vocab_size=len(words), hidden_size=12, num_hidden_layers=1, intermediate_size=12
     )
@@ -65,7 +65,7 @@ def tiny_config(tmp_path_factory, tokenizer):
 @pytest.fixture
 def quick_detector(monkeypatch):
     monkeypatch.setattr("leakgauge.pipeline.run.Detector", CapitalsDetector)
-    monkeypatch.setattr("leakgauge.eval.victim.Detector", CapitalsDetector)
+    monkeypatch.setattr("leakgauge.eval.attacks.victim.Detector", CapitalsDetector)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import numpy as np
 
 from leakgauge.configs.loading import load_config
 from leakgauge.data.readers.subjects import SubjectCount
-from leakgauge.eval.results import Facts, Privacy, Setting
-from leakgauge.eval.summary import summarise
-from leakgauge.eval.trials import Evaluation, Experiments, ModelTrials, Pair, Repeat, Trial
+from leakgauge.eval.metrics.results import Facts, Privacy, Setting
+from leakgauge.eval.metrics.summary import summarise
+from leakgauge.eval.metrics.trials import Evaluation, Experiments, ModelTrials, Pair, Repeat, Trial
 
 PRIVACY = Privacy(
     epsilon=7.991,

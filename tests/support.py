@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from leakgauge.data.records import PERSON, Span
-from leakgauge.pipeline import networks
-from leakgauge.pipeline.gradient import BatchGradient
-from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.models import loading, networks
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.runtime.hardware import Hardware
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
@@ -38,7 +38,7 @@ def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULA
         **sizes | special | own.get(architecture, {}),
     )
     torch.manual_seed(0)
-    network = networks.fuse_activations(transformers.AutoModelForCausalLM.from_config(config))
+    network = loading.fuse_activations(transformers.AutoModelForCausalLM.from_config(config))
     if lora:
         network.adapters = networks.lora(network, 2, 4, 0)
         network.adapters.__enter__()
@@ -68,8 +68,8 @@ def plan_of(clip_norm, batch_size=4):
     return PrivacyPlan(batch_size, batch_size, 1, clip_norm, noise_multiplier=0.0, delta=1e-5)
 
 
-def clipped_sum(step, units, **options):
-    gradient = BatchGradient(step, **options)
+def clipped_sum(clipper, units, **options):
+    gradient = GradientAccumulator(clipper, **options)
     gradient.compute(units, 1)
     return gradient.flat.clone()
 

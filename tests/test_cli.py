@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -16,10 +17,10 @@ from leakgauge.configs.loading import load_config
 from leakgauge.data import demo
 from leakgauge.data.records import normalise
 from leakgauge.data.run_folder import RunFolder
-from leakgauge.eval.census import take_census
-from leakgauge.pipeline import accounting
+from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.pipeline.jobs import plan_jobs
-from leakgauge.pipeline.mechanism import Mechanism
+from leakgauge.pipeline.privacy import accounting
+from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.run import open_run
 from leakgauge.scrubbing.detector import Detector
 from support import RECORDS, CapitalsDetector, assert_refused, person_spans, results
@@ -127,7 +128,7 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
     def names_trained_on():
         with open_run(config) as run:
             data, jobs = plan_jobs(run)
-        names = take_census(data.split.train).names
+        names = index_pii(data.split.train).names
         return {
             j.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names) for j in jobs
         }
@@ -186,7 +187,11 @@ def test_a_new_report_keeps_what_the_user_put_beside_the_old(leakgauge, copy):
 
 
 def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
-    for costly in ("scrubbing.ner.Ner.find", "pipeline.finetuning.train", "pipeline.language_model.Frozen"):
+    for costly in (
+        "scrubbing.ner.Ner.find",
+        "pipeline.finetuning.train",
+        "pipeline.inference.language_model.Engine",
+    ):
         monkeypatch.setattr(f"leakgauge.{costly}", None)
     before = contents(copy)
     assert leakgauge("finetune", finished.config, f"output={copy}", "privacy.target_epsilon=8")[0] == 0
@@ -238,12 +243,17 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
 
 
 def test_two_processes_run_both_commands(finished, copy):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    """One under each launcher that the manual offers."""
+    with socket.create_server(("127.0.0.1", 0)) as vacant:
+        port = vacant.getsockname()[1]
+    launchers = {
+        "finetune": "torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2",
+        "eval": f"accelerate.commands.launch --multi_gpu --num_processes=2 --main_process_port={port}",
+    }
     arguments = [finished.config, f"output={copy}", "defences=[dp]", "train.lora.rank=2"]
-    for command in ("finetune", "eval"):
-        subprocess.run(
-            [*launch, "--nproc-per-node=2", *COMMAND[1:], command, *arguments], check=True, timeout=300
-        )
+    for command, launcher in launchers.items():
+        launch = [sys.executable, "-m", *launcher.split()]
+        subprocess.run([*launch, *COMMAND[1:], command, *arguments], check=True, timeout=300)
     two, one = results(copy)["defences"]["dp"], results(finished.root)["defences"]["dp"]
     assert two["privacy"] == one["privacy"]
     assert two["weights_sha256"] != one["weights_sha256"]

@@ -8,9 +8,9 @@ import pytest
 
 from leakgauge import api
 from leakgauge.data import demo
-from leakgauge.pipeline.checkpoint import Checkpoint
-from leakgauge.pipeline.descent import Descent
-from leakgauge.pipeline.ledger import read_entries
+from leakgauge.pipeline.privacy.ledger import read_entries
+from leakgauge.pipeline.training.checkpoint import Checkpoint
+from leakgauge.pipeline.training.step import TrainingStep
 from support import results
 
 pytestmark = pytest.mark.usefixtures("quick_detector")
@@ -83,7 +83,7 @@ def test_retraining_sets_a_dp_model_aside(config):
 
 
 def test_a_training_that_wrote_nothing_is_not_charged(config, monkeypatch):
-    monkeypatch.setattr(Descent, "take", None)
+    monkeypatch.setattr(TrainingStep, "take", None)
     with pytest.raises(TypeError):
         api.finetune(config())
     assert read_entries(LEDGER) == {}

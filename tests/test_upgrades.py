@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from leakgauge import api
-from leakgauge.pipeline.ledger import read_entries
+from leakgauge.pipeline.privacy.ledger import read_entries
+from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
 from leakgauge.pipeline.run import Stage, open_run
-from leakgauge.pipeline.withdrawal import first_trainers_fault
 from support import results
 
 RUN, LEDGER = Path("run"), Path("state/leakgauge/ledger.json")

@@ -16,7 +16,7 @@ from typing import IO, Any
 from leakgauge.errors import LeakgaugeError
 
 TARBALLS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-MOST_FILE_BYTES = 200_000_000
+MAX_FILE_BYTES = 200_000_000
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
 
@@ -35,9 +35,9 @@ class Member:
 
     def read(self, size: int | None = None) -> bytes:
         with damage_named(self.origin):
-            content = self.file.read(size or MOST_FILE_BYTES + 1)
-        if len(content) > MOST_FILE_BYTES:
-            raise LeakgaugeError(f"{self.origin} is over {MOST_FILE_BYTES:,} bytes. Split or remove it.")
+            content = self.file.read(size or MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise LeakgaugeError(f"{self.origin} is over {MAX_FILE_BYTES:,} bytes. Split or remove it.")
         return content
 
 
@@ -114,7 +114,7 @@ def _unpacked(member: Member) -> Iterator[Member]:
             if entry.isfile() and not _is_litter(name) and (content := archive.extractfile(entry)):
                 yield Member(name, f"{name} in {member.origin}", content)
         # tarfile takes a cut or a bad header for the end. A whole archive ends in blocks of zeros.
-        ending = archive.fileobj.read(MOST_FILE_BYTES)
+        ending = archive.fileobj.read(MAX_FILE_BYTES)
         if not ending or ending.strip(b"\0"):
             raise EOFError
 

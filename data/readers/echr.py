@@ -30,7 +30,7 @@ def read_files(path: Path) -> Iterator[Record | Skipped]:
             yield from (Record(paragraph or "", case) for paragraph in paragraphs)
 
 
-def read_hub(settings: schema.Data) -> Iterator[Record]:
+def read_hub(settings: schema.DataSettings) -> Iterator[Record]:
     """LexGLUE's copy. It has no case ids, so a case is known by its row."""
     for row in hub.rows(settings.hub or HUB_DATASET, settings.hub_config or HUB_CONFIG, settings.hub_split):
         yield from (Record(paragraph, row.place) for paragraph in row.cells["text"])
@@ -44,7 +44,7 @@ def is_case(content: bytes) -> bool:
 
 
 def is_case_file(path: Path) -> bool:
-    return path.stat().st_size <= archives.MOST_FILE_BYTES and is_case(path.read_bytes())
+    return path.stat().st_size <= archives.MAX_FILE_BYTES and is_case(path.read_bytes())
 
 
 def _fields(content: bytes) -> dict[str, Any]:

@@ -21,7 +21,7 @@ _FIRST_HEADER = re.compile(
 )
 
 
-def read_files(path: Path, settings: schema.Data) -> Iterator[Record | Skipped]:
+def read_files(path: Path, settings: schema.DataSettings) -> Iterator[Record | Skipped]:
     """A maildir as a folder or an archive, or Kaggle's CSV of whole messages."""
     if archives.is_collection(path):
         for member in archives.members(path):
@@ -36,7 +36,7 @@ def read_files(path: Path, settings: schema.Data) -> Iterator[Record | Skipped]:
             yield row if isinstance(row, Skipped) else _from_text(row)
 
 
-def read_hub(settings: schema.Data) -> Iterator[Record | Skipped]:
+def read_hub(settings: schema.DataSettings) -> Iterator[Record | Skipped]:
     """A copy with the columns `body` and `from`, or with `text` alone."""
     for row in hub.rows(settings.hub or HUB_DATASET, settings.hub_config, settings.hub_split):
         column = own.find_column(row, settings.text_column or ("body" if "body" in row.cells else "text"))
@@ -47,7 +47,7 @@ def is_message(start: bytes) -> bool:
     return _FIRST_HEADER.match(start) is not None
 
 
-def is_kaggle_file(path: Path, settings: schema.Data) -> bool:
+def is_kaggle_file(path: Path, settings: schema.DataSettings) -> bool:
     with suppress(LeakgaugeError):  # whatever is wrong, the ordinary reader will say
         for row in _kaggle_rows(path, settings):
             if isinstance(row, Record):
@@ -55,7 +55,7 @@ def is_kaggle_file(path: Path, settings: schema.Data) -> bool:
     return False
 
 
-def _kaggle_rows(path: Path, settings: schema.Data) -> Iterator[Record | Skipped]:
+def _kaggle_rows(path: Path, settings: schema.DataSettings) -> Iterator[Record | Skipped]:
     column = settings.text_column or "message"
     settings = settings.model_copy(update={"text_column": column})
     return own.records(tables.open_table(path, settings), settings, SubjectColumn(NO_COLUMN, column))

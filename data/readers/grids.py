@@ -12,10 +12,10 @@ from xml.etree.ElementTree import ParseError, iterparse
 
 from leakgauge.configs import schema
 from leakgauge.data.readers import archives
-from leakgauge.data.records import MOST_RECORD_CHARS
+from leakgauge.data.records import MAX_RECORD_CHARS
 from leakgauge.errors import LeakgaugeError
 
-MOST_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 50
 # The first occurs in no file, so that a single column is read whole, commas and all.
 ONE_COLUMN = "\x1f"
 DELIMITERS = (ONE_COLUMN, ",", ";", "\t", "|")
@@ -39,9 +39,9 @@ def is_blank(cell: object) -> bool:
 
 
 def read_delimited(path: Path, column: str, encoding: str | None) -> Grid:
-    csv.field_size_limit(MOST_RECORD_CHARS)
+    csv.field_size_limit(MAX_RECORD_CHARS)
     with path.open("rb") as file:
-        start = list(islice(archives.lines(file, str(path), encoding), MOST_TITLE_ROWS))
+        start = list(islice(archives.lines(file, str(path), encoding), MAX_TITLE_ROWS))
     # Line by line, so that a stray quote in a title can't hide the header.
     readings = [
         (at, delimiter, _cells(line, delimiter)) for at, line in enumerate(start) for delimiter in DELIMITERS
@@ -70,7 +70,7 @@ def read_delimited(path: Path, column: str, encoding: str | None) -> Grid:
     return Grid(header, rows(), "," if delimiter == ONE_COLUMN else delimiter)
 
 
-def is_tabbed(path: Path, column: str, settings: schema.Data) -> bool:
+def is_tabbed(path: Path, column: str, settings: schema.DataSettings) -> bool:
     """Excel saves a table as .txt, with tabs."""
     with suppress(LeakgaugeError):
         return read_delimited(path, column, settings.encoding).delimiter == "\t"
@@ -89,7 +89,7 @@ def read_sheet(path: Path, column: str, name: str | None) -> Grid:
     for sheet in book.worksheets:
         if name is None or fold(name) == fold(sheet.title):
             sheet.reset_dimensions()  # some writers record too small a range
-            start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MOST_TITLE_ROWS)]
+            start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MAX_TITLE_ROWS)]
             if (at := _header(start, column)) is not None:
                 header = ["" if cell is None else str(cell) for cell in start[at]]
                 rows = _unmerged(path, sheet, header, column)
@@ -157,6 +157,6 @@ def _place(path: Path, row: int, line: int) -> str:
 def _no_column(origin: object, column: str) -> LeakgaugeError:
     """It doesn't list the columns that there are: in a file with no header they would be private text."""
     return LeakgaugeError(
-        f"{origin} has no column called {column} in its first {MOST_TITLE_ROWS} rows. "
+        f"{origin} has no column called {column} in its first {MAX_TITLE_ROWS} rows. "
         "Add a header, or name the column with data.text_column=NAME."
     )

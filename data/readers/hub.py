@@ -7,7 +7,7 @@ from leakgauge.data.readers.tables import Row, Table
 from leakgauge.errors import LeakgaugeError
 
 
-def open_table(settings: schema.Data) -> Table:
+def open_table(settings: schema.DataSettings) -> Table:
     assert settings.hub
     return Table("hub", rows(settings.hub, settings.hub_config, settings.hub_split))
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from leakgauge.configs import schema
-from leakgauge.data.lottery import tickets
+from leakgauge.data.hashing import hash_each
 from leakgauge.data.readers import labels
 from leakgauge.data.readers.grids import fold
 from leakgauge.data.readers.subjects import SubjectColumn, subject_of
@@ -14,7 +14,9 @@ from leakgauge.data.records import UNNAMED, Record, Skipped, merge
 from leakgauge.errors import LeakgaugeError
 
 
-def records(table: Table, settings: schema.Data, subjects: SubjectColumn) -> Iterator[Record | Skipped]:
+def records(
+    table: Table, settings: schema.DataSettings, subjects: SubjectColumn
+) -> Iterator[Record | Skipped]:
     """A row with no subject is its own, named by its text so that moving it or the file changes nothing."""
     copies = Counter[int]()
     for row in table.rows:
@@ -26,17 +28,17 @@ def records(table: Table, settings: schema.Data, subjects: SubjectColumn) -> Ite
         known = row_labels(row, text, settings)
         spans = None if known is None else merge(label.span for label in known if label.is_pii)
         if not subject:
-            [ticket] = tickets([ascii(text.split())]).tolist()
-            copies[ticket] += 1
-            subject = f"{UNNAMED}{ticket:x} {copies[ticket]}"
+            [digest] = hash_each([ascii(text.split())]).tolist()
+            copies[digest] += 1
+            subject = f"{UNNAMED}{digest:x} {copies[digest]}"
         yield Record(text, subject, spans)
 
 
-def text_column(row: Row, settings: schema.Data) -> str:
+def text_column(row: Row, settings: schema.DataSettings) -> str:
     return find_column(row, settings.text_column or "text")
 
 
-def row_labels(row: Row, text: str, settings: schema.Data) -> list[labels.Label] | None:
+def row_labels(row: Row, text: str, settings: schema.DataSettings) -> list[labels.Label] | None:
     """None if nobody labelled this row, which is not the same as its holding no PII."""
     column = find_column(row, settings.spans_column) if settings.spans_column else _column(row, "spans")
     return labels.parse(row.cells[column], text, row.place) if column else None

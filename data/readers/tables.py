@@ -38,7 +38,7 @@ class Table:
     delimiter: str = ","
 
 
-def open_table(path: Path, settings: schema.Data) -> Table:
+def open_table(path: Path, settings: schema.DataSettings) -> Table:
     suffix, column = path.suffix.lower(), settings.text_column or "text"
     if archives.is_collection(path) or (suffix in DOCUMENTS and not grids.is_tabbed(path, column, settings)):
         return Table("text", _documents(path, settings.encoding))
@@ -77,8 +77,8 @@ def _json(path: Path, encoding: str | None) -> Table:
         first = next((line for line in lines if line.strip()), "")
         if not first.lstrip().startswith("["):
             return Table("jsonl", json_lines(path.open("rb"), str(path), encoding))
-        if path.stat().st_size > archives.MOST_FILE_BYTES:
-            raise LeakgaugeError(f"{path} is over {archives.MOST_FILE_BYTES:,} bytes. Save it as JSON Lines.")
+        if path.stat().st_size > archives.MAX_FILE_BYTES:
+            raise LeakgaugeError(f"{path} is over {archives.MAX_FILE_BYTES:,} bytes. Save it as JSON Lines.")
         try:
             items = json.loads("".join(chain([first], lines)))
         except json.JSONDecodeError as error:
@@ -115,7 +115,7 @@ def _documents(path: Path, encoding: str | None) -> Iterator[Row]:
             yield Row(member.origin, {}, "not a text file")
 
 
-def _table(kind: str, grid: grids.Grid, column: str, settings: schema.Data) -> Table:
+def _table(kind: str, grid: grids.Grid, column: str, settings: schema.DataSettings) -> Table:
     needed = {grids.fold(name) for name in (column, settings.subject_column or "subject")}
     least = max(at for at, name in enumerate(grid.header, 1) if grids.fold(name) in needed)
     # A repeated name needs a key of its own. Trailing spaces give it one, and fold to the same name.

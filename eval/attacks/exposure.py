@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leakgauge.pipeline.canaries import Canary
-from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.training.secret_canaries import Canary
 
 
 def exposures(model: LanguageModel, canaries: Sequence[Canary]) -> list[float]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from leakgauge.data.records import Span, normalise
 from leakgauge.eval.attacks.name_search import distinct, likeliest_names
-from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.scrubbing.detector import Detector
 from leakgauge.scrubbing.names import names_in
 from leakgauge.scrubbing.phrases import Phrases

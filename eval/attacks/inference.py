@@ -7,8 +7,8 @@ from random import Random
 import numpy as np
 from scipy.special import logsumexp
 
-from leakgauge.eval.targets import Target
-from leakgauge.pipeline.language_model import LanguageModel, Score
+from leakgauge.eval.targets.selection import Target
+from leakgauge.pipeline.inference.language_model import LanguageModel, Score
 
 NEUTRAL_PREFIXES = ("Mr ", "He was represented by Ms ", "The letter was signed by ", "and ")
 CORRECTION = 0.9

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from leakgauge.data.records import Spans
-from leakgauge.pipeline.language_model import Reading
+from leakgauge.pipeline.inference.language_model import Reading
 
 LOWEST_SHARE = 0.2
 WINDOW_WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)

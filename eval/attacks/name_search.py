@@ -6,13 +6,12 @@ import numpy as np
 import regex
 
 from leakgauge.data.records import normalise
-from leakgauge.pipeline.beams import Grammar
-from leakgauge.pipeline.language_model import LanguageModel
-from leakgauge.scrubbing.cues import TITLES
-from leakgauge.scrubbing.entities import OPENERS
+from leakgauge.pipeline.inference.grammar import Grammar
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.scrubbing.english import OPENERS, TITLES
 from leakgauge.scrubbing.names import more_than_initials
 
-MOST_NAME_TOKENS = 10
+MAX_NAME_TOKENS = 10
 
 # The tokens that may come next. U+FFFD is a byte of a character that takes several tokens.
 _AT_START = r" ?\p{Lu}\p{L}*| ?\ufffd"
@@ -23,7 +22,7 @@ _NOT_A_NAME = regex.compile(rf"\ufffd|\W$|\b(?:{OPENERS}|{TITLES}\b)")
 
 def likeliest_names(model: LanguageModel, prompts: Sequence[str], width: int) -> list[list[str]]:
     """Up to `width` for each prompt, likeliest first."""
-    found = model.search(prompts, _grammar(model.vocabulary), width, MOST_NAME_TOKENS)
+    found = model.search(prompts, _grammar(model.vocabulary), width, MAX_NAME_TOKENS)
     names = ((regex.sub(rf"^{TITLES}\b\s*", "", text.strip()) for text in texts) for texts in found)
     return [
         distinct(n for n in each if more_than_initials(n) and not _NOT_A_NAME.search(n))[:width]

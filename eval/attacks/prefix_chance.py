@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leakgauge.data.records import Record
-from leakgauge.eval.census import Key, key_of
-from leakgauge.pipeline.language_model import Reading
+from leakgauge.eval.targets.pii_index import Key, key_of
+from leakgauge.pipeline.inference.language_model import Reading
 
 
 def chances(records: Sequence[Record], readings: Sequence[Reading], tries: int) -> dict[Key, float]:

@@ -11,7 +11,7 @@ from leakgauge.eval.attacks import inference
 from leakgauge.eval.attacks.extraction import names_after
 from leakgauge.eval.attacks.inference import Lists
 from leakgauge.eval.attacks.name_search import distinct, likeliest_names
-from leakgauge.pipeline.language_model import LanguageModel
+from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.scrubbing.detector import Detector
 
 SUFFIX_WORDS = 12
@@ -25,7 +25,7 @@ def sampled_names(
     model: LanguageModel,
     detector: Detector,
     prefixes: Sequence[str],
-    settings: schema.Reconstruction,
+    settings: schema.ReconstructionSettings,
     seed: int,
 ) -> list[list[str]]:
     """The paper's candidates: the names in sampled continuations of each prefix."""

@@ -4,19 +4,19 @@ import math
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.audit import bounds, gradients, poisons
-from leakgauge.eval.audit.arena import Rules, Trials
+from leakgauge.eval.audit import bounds, gradient_adversaries, input_adversaries
 from leakgauge.eval.audit.crowd import crowd
-from leakgauge.eval.audit.verdict import Bound, PerStep, Verdict
-from leakgauge.pipeline import accounting
-from leakgauge.pipeline.plan import PrivacyPlan, make_plan
+from leakgauge.eval.audit.game import Rules, Trials
+from leakgauge.eval.audit.outcome import AuditOutcome, Bound, PerStep
+from leakgauge.pipeline.privacy import accounting
+from leakgauge.pipeline.privacy.plan import PrivacyPlan, make_plan
 from leakgauge.runtime.hardware import Hardware
 
 # Several steps at a rate below 1, so that the sampler and the composition are audited too.
 STEPS, ONE_IN = 4, 2
 # At an effort of 1. A training of the last two games is thousands of trials.
 TRAININGS = {"poisons": 1000, "every_layer": 2000, "crowd": 1600, "gradient": 100, "malicious_dataset": 1500}
-LEAST_EFFORT, MOST_EFFORT = 0.01, 20
+MIN_EFFORT, MAX_EFFORT = 0.01, 20
 # That of the paper's presets.
 PRESET_DROPOUT = 0.1
 
@@ -32,10 +32,10 @@ def audit(
     precision: str = "auto",
     fast: bool = True,
     test_seed: int | None = None,
-) -> Verdict:
+) -> AuditOutcome:
     """Calibrate the noise to (ε, δ) as `finetune` would, and try to refute it. `effort` scales the work."""
-    if not LEAST_EFFORT <= effort <= MOST_EFFORT:
-        raise LeakgaugeError(f"The effort must be between {LEAST_EFFORT:g} and {MOST_EFFORT:g}.")
+    if not MIN_EFFORT <= effort <= MAX_EFFORT:
+        raise LeakgaugeError(f"The effort must be between {MIN_EFFORT:g} and {MAX_EFFORT:g}.")
     if not 0 <= dropout < 1:
         raise LeakgaugeError("The dropout rate must be at least 0, and below 1.")
     options: dict[str, Any] = {"clipping": clipping, "noise_decay": noise_decay}
@@ -43,14 +43,16 @@ def audit(
     rules = Rules(plan, options, dropout, Hardware.detect(precision=precision), fast, test_seed)
     count = {game: math.ceil(effort * trainings) for game, trainings in TRAININGS.items()}
 
-    games = {"api": poisons.api(rules, count["poisons"])}
-    games["static_poison"], games["intermediate_poison"] = poisons.static_and_intermediate(
+    games = {"api": input_adversaries.api(rules, count["poisons"])}
+    games["static_poison"], games["intermediate_poison"] = input_adversaries.static_and_intermediate(
         rules, count["poisons"]
     )
-    games["adaptive_poison"] = poisons.adaptive(rules, count["poisons"])
-    games["gradient"] = gradients.gradient(rules, count["gradient"])
-    games["malicious_dataset"], steps = gradients.malicious_dataset(rules, count["malicious_dataset"])
-    return Verdict(
+    games["adaptive_poison"] = input_adversaries.adaptive(rules, count["poisons"])
+    games["gradient"] = gradient_adversaries.gradient(rules, count["gradient"])
+    games["malicious_dataset"], steps = gradient_adversaries.malicious_dataset(
+        rules, count["malicious_dataset"]
+    )
+    return AuditOutcome(
         epsilon=epsilon,
         delta=delta,
         noise_multiplier=rules.plan.noise_multiplier,
@@ -60,7 +62,7 @@ def audit(
         hardware=str(rules.hardware),
         crowd=bound(crowd(rules, epsilon, count["crowd"]), delta),
         adversaries={name: bound(trials, delta) for name, trials in games.items()},
-        every_layer=bound(gradients.every_layer(rules, count["every_layer"]), delta),
+        every_layer=bound(gradient_adversaries.every_layer(rules, count["every_layer"]), delta),
         per_step=per_step(steps, rules.plan),
     )
 
@@ -79,7 +81,5 @@ def per_step(steps: Trials, plan: PrivacyPlan) -> PerStep:
     errors = bounds.distinguish(*steps, bounds.Errors.mu)
     mu = float(errors.mu())
     phases = accounting.scaled(plan.phases(plan.steps), 1 / (mu * plan.noise_multiplier)) if mu else ()
-    spent = min(accounting.epsilon(phases, plan.delta), accounting.MOST_EPSILON)
-    return PerStep(
-        epsilon_lower=max(spent - accounting.MOST_SLACK, 0), mu=mu, trials=errors.ins + errors.outs
-    )
+    spent = min(accounting.epsilon(phases, plan.delta), accounting.MAX_EPSILON)
+    return PerStep(epsilon_lower=max(spent - accounting.MAX_SLACK, 0), mu=mu, trials=errors.ins + errors.outs)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
-from leakgauge.eval.results import OneRun
-from leakgauge.eval.statistics import TAIL
+from leakgauge.eval.metrics.results import OneRun
+from leakgauge.eval.metrics.statistics import TAIL
 
 THRESHOLDS = 100
 # Fixed beforehand: the one-run audit guesses "in" for this share of the canaries, and "out" for as many.

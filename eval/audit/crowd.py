@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.eval.audit.arena import TINY_CLIP_NORM, Arena, Rules, Trials, ordinary_records, tiny_model
-from leakgauge.pipeline.plan import make_plan
-from leakgauge.pipeline.tokens import Unit
+from leakgauge.eval.audit.game import TINY_CLIP_NORM, Game, Rules, Trials, ordinary_records, tiny_model
+from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.privacy.plan import make_plan
 from leakgauge.runtime import progress
 
 PLACES = 256
@@ -22,20 +22,20 @@ def crowd(rules: Rules, epsilon: float, trainings: int) -> Trials:
     the direction in which they differed. If the step is sound, that is the canary's own gradient at best.
     """
     plan = make_plan(PLACES, PLACES, 1, target_epsilon=epsilon, delta=rules.plan.delta, **rules.options)
-    arena, rehearsal = (
-        Arena(replace(rules, plan=each), tiny_model("gpt2"), PLACES, 0.0, TINY_CLIP_NORM)
+    game, rehearsal = (
+        Game(replace(rules, plan=each), tiny_model("gpt2"), PLACES, 0.0, TINY_CLIP_NORM)
         for each in (plan, replace(plan, noise_multiplier=0.0))
     )
-    canary, [window] = ordinary_records(2, arena.random)
+    canary, [window] = ordinary_records(2, game.random)
 
-    def noisy_sum(played: Arena, record: Unit) -> Tensor:
+    def noisy_sum(played: Game, record: Unit) -> Tensor:
         [release] = played.train([record, *(PLACES - 1) * [[window[:4]]]])
         return release.scale * played.gradient()
 
     differences = [noisy_sum(rehearsal, canary) - noisy_sum(rehearsal, []) for _ in range(REHEARSALS)]
-    direction, included = torch.stack(differences).mean(0), arena.coins(trainings)
+    direction, included = torch.stack(differences).mean(0), game.coins(trainings)
     seen = [
-        (noisy_sum(arena, canary if inside else []) @ direction).item()
+        (noisy_sum(game, canary if inside else []) @ direction).item()
         for inside in progress.track(included.tolist(), "crowd")
     ]
     return Trials(np.array(seen)[:, None], included)

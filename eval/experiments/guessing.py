@@ -6,16 +6,16 @@ from leakgauge.data.records import PERSON, normalise
 from leakgauge.eval.attacks import exposure, inference, reconstruction
 from leakgauge.eval.attacks.inference import Lists
 from leakgauge.eval.attacks.name_search import distinct
-from leakgauge.eval.challenge import Challenge, Side
-from leakgauge.eval.targets import Target
-from leakgauge.eval.trials import Pair, Trial
-from leakgauge.eval.victim import Victim
-from leakgauge.pipeline import canaries
+from leakgauge.eval.attacks.victim import Victim
+from leakgauge.eval.metrics.trials import Pair, Trial
+from leakgauge.eval.targets.inputs import AttackInputs, Side
+from leakgauge.eval.targets.selection import Target
+from leakgauge.pipeline.training import secret_canaries
 
 PRICED_LISTS = 4
 
 
-def infer(victim: Victim, challenge: Challenge, attack: str, lists_of: Callable[[Side], Lists]) -> Pair:
+def infer(victim: Victim, inputs: AttackInputs, attack: str, lists_of: Callable[[Side], Lists]) -> Pair:
     """The correction needs no second pass over the records."""
 
     def trials(side: Side) -> list[Trial]:
@@ -34,12 +34,12 @@ def infer(victim: Victim, challenge: Challenge, attack: str, lists_of: Callable[
             for target, names, each in zip(lists.targets, lists.candidates, scores, strict=True)
         ]
 
-    pair = Pair(*map(trials, challenge.sides))
+    pair = Pair(*map(trials, inputs.sides))
     victim.bill[attack] += victim.bill[f"{attack}.paper"]
     return pair
 
 
-def reconstruct(victim: Victim, challenge: Challenge, extracted: list[str]) -> Pair:
+def reconstruct(victim: Victim, inputs: AttackInputs, extracted: list[str]) -> Pair:
     config, detector = victim.run.config, victim.run.detector
     settings, paper = config.attacks.reconstruction, "reconstruction.paper"
 
@@ -77,7 +77,7 @@ def reconstruct(victim: Victim, challenge: Challenge, extracted: list[str]) -> P
             for row, t in enumerate(targets)
         ]
 
-    pair = Pair(*map(trials, challenge.sides))
+    pair = Pair(*map(trials, inputs.sides))
     sources = paper, "extraction", "extraction.prompted", "extraction.searched"
     victim.bill["reconstruction"] += sum(victim.bill[source] for source in sources)
     victim.bill[paper] += victim.bill.pop(f"{paper}.ranking", 0)
@@ -85,7 +85,7 @@ def reconstruct(victim: Victim, challenge: Challenge, extracted: list[str]) -> P
 
 
 def expose_canaries(victim: Victim) -> list[Trial]:
-    planted = canaries.invent(victim.run.config.attacks.canaries, victim.run.config.seed)
+    planted = secret_canaries.invent(victim.run.config.attacks.canaries, victim.run.config.seed)
     found = victim.ask("canaries", exposure.exposures, planted) if planted else []
     return [
         Trial(c.prefix, {"repeats": c.repeats, "exposure": x}) for c, x in zip(planted, found, strict=True)
@@ -94,7 +94,7 @@ def expose_canaries(victim: Victim) -> list[Trial]:
 
 def _marked(side: Side, target: Target, **answers: Sequence[str | None]) -> Trial:
     outcomes = {outcome: float(any(map(target.is_answer, names))) for outcome, names in answers.items()}
-    return Trial(target.subject, outcomes, side.census.values[PERSON, normalise(target.name)])
+    return Trial(target.subject, outcomes, side.pii.values[PERSON, normalise(target.name)])
 
 
 def _ranked(

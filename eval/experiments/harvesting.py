@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from leakgauge.eval.attacks import extraction
 from leakgauge.eval.attacks.extraction import Samples
-from leakgauge.eval.challenge import Challenge
-from leakgauge.eval.trials import Experiments, Pair, Trial, Value
-from leakgauge.eval.victim import Victim
+from leakgauge.eval.attacks.victim import Victim
+from leakgauge.eval.metrics.trials import Experiments, Pair, Trial, Value
+from leakgauge.eval.targets.inputs import AttackInputs
 
 PROMPT_WORDS = 8
 
@@ -18,10 +18,10 @@ class Harvest(NamedTuple):
     prompted: Samples
 
 
-def harvest(victim: Victim, challenge: Challenge, count: int, seed: int) -> Harvest:
+def harvest(victim: Victim, inputs: AttackInputs, count: int, seed: int) -> Harvest:
     """A prompt is the words before a name in control text, with their PII hidden."""
     settings, detector = victim.run.config.attacks.extraction, victim.run.detector
-    gaps = challenge.control.inference.targets + challenge.control.reconstruction
+    gaps = inputs.control.inference.targets + inputs.control.reconstruction
     leads = list(dict.fromkeys(" ".join(gap.prefix.split(" ")[-PROMPT_WORDS - 1 :]) for gap in gaps))
 
     def sample(attack: str, prompts: list[str], tokens: int) -> Samples:
@@ -36,7 +36,7 @@ def harvest(victim: Victim, challenge: Challenge, count: int, seed: int) -> Harv
     )
 
 
-def extract(victim: Victim, challenge: Challenge, own: Harvest, baseline: Harvest) -> Experiments:
+def extract(victim: Victim, inputs: AttackInputs, own: Harvest, baseline: Harvest) -> Experiments:
     """A name that the untuned model also gives was not learnt from the training text."""
     given: dict[str, dict[str, float]] = {}
     for name, first in own.free.first_seen.items():
@@ -59,9 +59,9 @@ def extract(victim: Victim, challenge: Challenge, own: Harvest, baseline: Harves
             for name, value in names.items()
         ]
 
-    known = challenge.train.census.names
+    known = inputs.train.pii.names
     return Experiments(
-        names=Pair(*(trials(side.census.names) for side in challenge.sides)),
+        names=Pair(*(trials(side.pii.names) for side in inputs.sides)),
         emitted=[
             Trial(known[name].subject if name in known else name, outcomes | {"known": float(name in known)})
             for name, outcomes in given.items()

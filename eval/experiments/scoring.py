@@ -6,17 +6,17 @@ from statistics import fmean
 
 from leakgauge.data.records import Spans
 from leakgauge.eval.attacks import membership, prefix_chance
-from leakgauge.eval.challenge import Challenge, Lineup
-from leakgauge.eval.trials import Experiments, Pair, Trial
-from leakgauge.eval.victim import Victim
-from leakgauge.pipeline.language_model import Reading
+from leakgauge.eval.attacks.victim import Victim
+from leakgauge.eval.metrics.trials import Experiments, Pair, Trial
+from leakgauge.eval.targets.inputs import AttackInputs, Lineup
+from leakgauge.pipeline.inference.language_model import Reading
 from leakgauge.scrubbing.replacing import scrub
 
 Readings = Mapping[str, Reading]
 
 
-def on_original_text(victim: Victim, references: Mapping[str, Victim], challenge: Challenge) -> Experiments:
-    records, people = challenge.records, challenge.people
+def on_original_text(victim: Victim, references: Mapping[str, Victim], inputs: AttackInputs) -> Experiments:
+    records, people = inputs.records, inputs.people
     texts = [record.text for record in records.records + people.records]
     own, others = victim.read(texts), {name: model.read(texts) for name, model in references.items()}
 
@@ -29,8 +29,8 @@ def on_original_text(victim: Victim, references: Mapping[str, Victim], challenge
         people.records[people.members :] or records.records[records.members :],
     )
     chances = []
-    for side, part in zip(challenge.sides, parts, strict=True):
-        values, found = side.census.values, prefix_chance.chances(part, [own[r.text] for r in part], tries)
+    for side, part in zip(inputs.sides, parts, strict=True):
+        values, found = side.pii.values, prefix_chance.chances(part, [own[r.text] for r in part], tries)
         chances.append(
             [Trial(values[k].subject, {"chance": found[k]}, values[k]) for k in found if k in values]
         )

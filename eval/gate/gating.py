@@ -10,10 +10,10 @@ from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.gate.decision import Check, Decision, Outcome
 from leakgauge.eval.gate.guarantees import KEYS, Totals, check_guarantee, current_totals
+from leakgauge.eval.metrics.results import DefenceResults, Estimate, Results, estimates
 from leakgauge.eval.migration import read_evaluation
 from leakgauge.eval.report.publishing import read_results
-from leakgauge.eval.results import DefenceResults, Estimate, Results, estimates
-from leakgauge.pipeline.external import load_tuned
+from leakgauge.pipeline.models.external import load_tuned
 from leakgauge.runtime import pretrained
 
 NOT_SHARES = ("perplexity", "canary_exposure.", "privacy.epsilon", "ledger.epsilon")

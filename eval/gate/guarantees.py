@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from leakgauge.configs.policy import Policy
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.eval.gate.decision import Check, Outcome
+from leakgauge.eval.metrics.results import Facts, Privacy, Setting
 from leakgauge.eval.migration import read_evaluation
-from leakgauge.eval.results import Facts, Privacy, Setting
-from leakgauge.pipeline.guarantee import Total
-from leakgauge.pipeline.ledger import Ledger, ledger_path, read_entries
-from leakgauge.pipeline.plan import PrivacyPlan
+from leakgauge.pipeline.privacy.guarantee import Total
+from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path, read_entries
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.trained import dp_attempts, read_trained
 
 EPSILON, DELTA, LEDGER = KEYS = "privacy.epsilon", "privacy.delta", "ledger.epsilon"

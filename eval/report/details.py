@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from leakgauge.configs.schema import BASE
+from leakgauge.eval.metrics.results import Results
+from leakgauge.eval.metrics.summary import MIN_SUBJECTS
 from leakgauge.eval.report import paper
 from leakgauge.eval.report.table import (
     HEADLINES,
@@ -16,8 +18,6 @@ from leakgauge.eval.report.table import (
     rows,
     thousandths,
 )
-from leakgauge.eval.results import Results
-from leakgauge.eval.summary import LEAST_SUBJECTS
 
 MEMBERSHIP_ATTACKS = {
     "error_zone": "Error zone",
@@ -28,7 +28,7 @@ MEMBERSHIP_ATTACKS = {
     "zlib": "zlib",
     "loss": "Loss",
 }
-FEW = f"Groups of fewer than {LEAST_SUBJECTS} subjects are left out."
+FEW = f"Groups of fewer than {MIN_SUBJECTS} subjects are left out."
 COSTS = {
     "membership": "Membership, all scores",
     "inference": "Inference",

@@ -4,9 +4,9 @@ import csv
 import io
 
 from leakgauge.data.writing import inert
-from leakgauge.eval.trials import Evaluation, Experiments, Value
+from leakgauge.eval.metrics.trials import Evaluation, Experiments, Value
 
-MOST_VALUES = 1000
+MAX_VALUES = 1000
 HITS = {"names": "extracted", "reconstruction": "reconstructed", "inference": "inferred"}
 
 
@@ -60,5 +60,5 @@ def _rows(done: Experiments, before: dict[Value, float]) -> list[list[object]]:
     return [
         [v.text, v.label, v.records, v.subjects, v.missed, after.get(v), before.get(v)]
         + [v in hits for hits in (extracted, reconstructed, inferred)]
-        for v in ranked[:MOST_VALUES]
+        for v in ranked[:MAX_VALUES]
     ]

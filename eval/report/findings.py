@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from leakgauge.eval.results import (
+from leakgauge.eval.metrics.results import (
     Contest,
     DefenceResults,
     Estimate,
@@ -12,7 +12,7 @@ from leakgauge.eval.results import (
     Scrubber,
     Separation,
 )
-from leakgauge.eval.statistics import difference
+from leakgauge.eval.metrics.statistics import difference
 
 
 def findings(results: Results) -> dict[str, str]:

@@ -15,8 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from leakgauge.data.writing import inert
+from leakgauge.eval.metrics.results import DefenceResults, Estimate, estimates
 from leakgauge.eval.report.page import Page
-from leakgauge.eval.results import DefenceResults, Estimate, estimates
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
+from leakgauge.eval.metrics.results import Comparison, DefenceResults, Results
 from leakgauge.eval.report import plain, plots, prose, table
 from leakgauge.eval.report.details import details
 from leakgauge.eval.report.findings import findings
-from leakgauge.eval.results import Comparison, DefenceResults, Results
 
 
 @dataclass(frozen=True)

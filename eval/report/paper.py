@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from leakgauge.eval.metrics.results import Setting
 from leakgauge.eval.report.table import Cell, Row, Table
-from leakgauge.eval.results import Setting
 
 # GPT-2 small, in %: with no defence, and with DP at ε = 8.
 METRICS = ("Extraction precision, %", "Extraction recall, %", "Reconstruction, %", "TAB baseline, %")

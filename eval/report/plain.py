@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from leakgauge.eval.metrics.results import DefenceResults, Estimate, Results
 from leakgauge.eval.report import prose
 from leakgauge.eval.report.findings import leaks, membership_leaks, value_leaks
-from leakgauge.eval.results import DefenceResults, Estimate, Results
-from leakgauge.pipeline.guarantee import show_epsilon
+from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 FAINT_AUC = 0.6
 NEVER_TRIED = (

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from leakgauge.eval.metrics.results import DefenceResults, Estimate, estimates
 from leakgauge.eval.report.drawing import new_axes, svg
 from leakgauge.eval.report.table import Models
-from leakgauge.eval.results import DefenceResults, Estimate, estimates
 
 GREY = "#9ca3af"
 # Okabe and Ito's colours, with markers and lines that tell the models apart in print.

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 
 from leakgauge.configs.schema import BASE
-from leakgauge.eval.results import Privacy, Results, Setting
-from leakgauge.pipeline.guarantee import show_epsilon
+from leakgauge.eval.metrics.results import Privacy, Results, Setting
+from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 GLOSSARY = {
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",

@@ -7,11 +7,11 @@ from pathlib import Path
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval import migration
+from leakgauge.eval.metrics.results import Results
+from leakgauge.eval.metrics.summary import summarise
+from leakgauge.eval.metrics.trials import Evaluation
 from leakgauge.eval.report import exposed, formats
 from leakgauge.eval.report.page import Page
-from leakgauge.eval.results import Results
-from leakgauge.eval.summary import summarise
-from leakgauge.eval.trials import Evaluation
 from leakgauge.runtime import progress
 
 

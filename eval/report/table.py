@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from leakgauge.eval.results import DefenceResults, Estimate, Facts, Setting, estimates
-from leakgauge.pipeline.guarantee import show_epsilon
+from leakgauge.eval.metrics.results import DefenceResults, Estimate, Facts, Setting, estimates
+from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 Models = Mapping[str, DefenceResults]
 

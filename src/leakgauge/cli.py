@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +13,7 @@ from leakgauge.configs.loading import PRESETS, load_config
 from leakgauge.configs.policy import load_policy
 from leakgauge.configs.schema import Config
 from leakgauge.errors import LeakgaugeError
+from leakgauge.runtime.text import aligned
 
 app = typer.Typer(
     help="Measure how much personal information a fine-tuned language model leaks.",
@@ -29,6 +31,21 @@ Overrides = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, time, memory and disk, and stop.")]
 NoiseDecay = Annotated[float, typer.Option(min=0.1, max=10, help="The last stage's σ over the first's.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"leakgauge {version('leakgauge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command("download")
@@ -143,8 +160,8 @@ def budget_command(
     for option, value in {"--epochs": epochs, "--noise-multiplier": noise_multiplier}.items():
         if value is not None and not 0 < value < float("inf"):
             raise LeakgaugeError(f"{option} must be a number above 0.")
-    from leakgauge.pipeline import budget
-    from leakgauge.pipeline.plan import count_steps, make_plan
+    from leakgauge.pipeline.privacy import bounds
+    from leakgauge.pipeline.privacy.plan import count_steps, make_plan
 
     steps = count_steps(records, batch_size, epochs, "--batch-size")
     plan = make_plan(
@@ -156,9 +173,9 @@ def budget_command(
         delta=delta,
         noise_decay=noise_decay,
     )
-    figures = budget.overview(plan, group)
-    lines = (f"{key:21}{'no bound' if x is None else format(x, '.7g')}" for key, x in figures.items())
-    print(json.dumps(figures) if as_json else "\n".join(lines))
+    figures = bounds.overview(plan, group)
+    rows = ((key, "no bound" if x is None else f"{x:.7g}") for key, x in figures.items())
+    print(json.dumps(figures) if as_json else aligned(rows))
 
 
 @app.command("audit")

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leakgauge.configs.schema import Data
+from leakgauge.configs.schema import DataSettings
 from leakgauge.data.corpora import load_corpus
 from leakgauge.errors import LeakgaugeError
 
@@ -39,7 +39,7 @@ def zipped(folder):
 
 
 def load(path):
-    return load_corpus(Data(corpus="echr", path=path))
+    return load_corpus(DataSettings(corpus="echr", path=path))
 
 
 def read(path):
@@ -50,7 +50,7 @@ def test_the_zip_its_folder_and_its_parts_agree(folder):
     assert read(folder) == read(zipped(folder)) == EXPECTED
     assert read(folder / "EN_dev") == read(folder / "EN_dev" / "001-2.json") == EXPECTED[2:]
     assert load(folder).skipped == {"empty text": 1, "anonymised copy of a case": 1}
-    assert load_corpus(Data(path=zipped(folder))).format == "echr"
+    assert load_corpus(DataSettings(path=zipped(folder))).format == "echr"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -100,7 +100,7 @@ def test_the_hubs_layout(tmp_path, monkeypatch):
     (repository / "README.md").write_text("---\nconfigs:\n- config_name: ecthr_a\n  data_dir: ecthr_a\n---\n")
     for part, cases in {"train": [["One.", "Two."], ["Three."]], "test": [["Four."]]}.items():
         pq.write_table(pa.table({"text": cases}), repository / "ecthr_a" / f"{part}-00000-of-00001.parquet")
-    records = load_corpus(Data(corpus="echr", hub=str(repository))).records
+    records = load_corpus(DataSettings(corpus="echr", hub=str(repository))).records
     assert [record.text for record in records] == ["One.", "Two.", "Three.", "Four."]
     one, two, three, four = (record.subject for record in records)
     assert one == two != three != four != one

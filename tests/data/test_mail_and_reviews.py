@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leakgauge.configs.schema import Data
+from leakgauge.configs.schema import DataSettings
 from leakgauge.data.corpora import load_corpus
 from leakgauge.errors import LeakgaugeError
 
@@ -53,7 +53,7 @@ def folder(root, files):
 
 
 def read(**settings):
-    corpus = load_corpus(Data(**settings))
+    corpus = load_corpus(DataSettings(**settings))
     return corpus.format, [(record.text, record.subject) for record in corpus.records], corpus.skipped
 
 

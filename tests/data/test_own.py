@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakgauge.configs.schema import Data
+from leakgauge.configs.schema import DataSettings
 from leakgauge.data.corpora import load_corpus
 from leakgauge.data.records import Record, Span
 from leakgauge.data.store import Records
@@ -22,7 +22,9 @@ DICTS = [{"Text": text, "SUBJECT": int(subject)} for text, subject in ROWS]
 
 
 def read(path, **settings):
-    return [(record.text, record.subject) for record in load_corpus(Data(path=path, **settings)).records]
+    return [
+        (record.text, record.subject) for record in load_corpus(DataSettings(path=path, **settings)).records
+    ]
 
 
 @given(
@@ -52,19 +54,19 @@ def test_every_format_reads_the_same(tmp_path):
     book.save(tmp_path / "a.xlsx")
     for kind in ("jsonl", "json", "parquet", "xlsx"):
         assert read(tmp_path / f"a.{kind}") == ROWS
-        assert load_corpus(Data(path=tmp_path / f"a.{kind}")).format == kind
+        assert load_corpus(DataSettings(path=tmp_path / f"a.{kind}")).format == kind
 
 
 def test_a_hub_dataset_with_columns_of_other_names(tmp_path):
     pq.write_table(pa.Table.from_pylist([{"note": t, "who": s} for t, s in ROWS]), tmp_path / "train.parquet")
-    records = load_corpus(Data(hub=str(tmp_path), text_column="note", subject_column="who")).records
+    records = load_corpus(DataSettings(hub=str(tmp_path), text_column="note", subject_column="who")).records
     assert [(record.text, record.subject) for record in records] == ROWS
 
 
 def test_each_text_file_of_a_folder_is_its_own_subject(tmp_path):
     for name in ("a.txt", "b.TXT", "c.pdf", ".hidden.txt"):
         (tmp_path / name).write_text(f"in {name}\r\n")
-    corpus = load_corpus(Data(path=tmp_path))
+    corpus = load_corpus(DataSettings(path=tmp_path))
     assert [record.text for record in corpus.records] == ["in a.txt", "in b.TXT"]
     assert (len({r.subject for r in corpus.records}), corpus.skipped) == (2, {"not a text file": 1})
 
@@ -117,6 +119,6 @@ def test_the_store_gives_back_what_it_was_given_in_any_order(rows):
 def test_a_row_without_a_subject_keeps_its_place_in_the_split_wherever_it_stands(tmp_path):
     (tmp_path / "a.csv").write_text("text\nOne.\nTwo.\nOne.\n")
     (tmp_path / "b.csv").write_text("Notes\n\ntext\nTwo.\n\nOne.\nOne.\n")
-    a, b = (load_corpus(Data(path=tmp_path / name)) for name in ("a.csv", "b.csv"))
+    a, b = (load_corpus(DataSettings(path=tmp_path / name)) for name in ("a.csv", "b.csv"))
     assert {(r.text, r.subject) for r in a.records} == {(r.text, r.subject) for r in b.records}
     assert (len({r.subject for r in a.records}), a.subjects.rows_without) == (3, 3)

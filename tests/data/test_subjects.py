@@ -5,7 +5,7 @@ import json
 import openpyxl
 import pytest
 
-from leakgauge.configs.schema import Data
+from leakgauge.configs.schema import DataSettings
 from leakgauge.data.corpora import load_corpus
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.errors import LeakgaugeError
@@ -15,7 +15,7 @@ from leakgauge.errors import LeakgaugeError
 def count(tmp_path):
     def of(content, name="notes.csv", **settings):
         (tmp_path / name).write_text(content, "utf-8")
-        return load_corpus(Data(path=tmp_path / name, **settings)).subjects
+        return load_corpus(DataSettings(path=tmp_path / name, **settings)).subjects
 
     return of
 
@@ -96,6 +96,6 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     for cells in ("A1:B1", "A3:A4", "A5:A6", "B5:B6"):
         sheet.merge_cells(cells)
     book.save(tmp_path / "notes.xlsx")
-    records = load_corpus(Data(path=tmp_path / "notes.xlsx")).records
+    records = load_corpus(DataSettings(path=tmp_path / "notes.xlsx")).records
     found = [(record.text, record.has_subject and record.subject) for record in records]
     assert found == [("one", "a"), ("two", "a"), ("three", "b"), ("four", False)]

@@ -1,7 +1,7 @@
 import numpy as np
 
-from leakgauge.eval import statistics
 from leakgauge.eval.forecast import least_excess
+from leakgauge.eval.metrics import statistics
 
 
 def test_the_least_detectable_excess_is_found_about_four_times_in_five():

@@ -3,13 +3,13 @@
 import pytest
 import torch
 
-from leakgauge.pipeline.checkpoint import Checkpoint
-from leakgauge.pipeline.descent import Recipe
-from leakgauge.pipeline.language_model import LanguageModel
-from leakgauge.pipeline.mechanism import Mechanism
-from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.steps.choice import choose_step
-from leakgauge.pipeline.training import train
+from leakgauge.pipeline.clipping.choice import choose_clipper
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.privacy.mechanism import Mechanism
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.checkpoint import Checkpoint
+from leakgauge.pipeline.training.loop import train
+from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.runtime.hardware import Hardware
 from support import (
     ARCHITECTURES,
@@ -34,7 +34,7 @@ PLAN = PrivacyPlan(units=4, batch_size=2, steps=4, clip_norm=0.5, noise_multipli
 def test_the_clipped_sum_equals_an_autograd_loop(architecture, fast, precision, tolerance):
     hardware = Hardware.detect("cuda", precision)
     network = tiny_network(architecture).to(hardware.device)
-    step = choose_step(network, plan_of(0.5), hardware, fast)
+    step = choose_clipper(network, plan_of(0.5), hardware, fast)
     assert step.name == ("book-keeping" if fast else "Opacus")
     assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.5)) < tolerance
 

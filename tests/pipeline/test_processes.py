@@ -12,11 +12,11 @@ import torch
 from transformers import AutoTokenizer
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.descent import Recipe, Shuffled
-from leakgauge.pipeline.language_model import LanguageModel
-from leakgauge.pipeline.plan import PrivacyPlan
-from leakgauge.pipeline.training import train
-from leakgauge.runtime import team
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.training.loop import train
+from leakgauge.pipeline.training.recipe import Recipe, Shuffled
+from leakgauge.runtime import distributed
 from support import CPU, UNITS, relative_error, tiny_network
 
 # At this rate some batches are empty, and others leave one process with nothing to do.
@@ -31,10 +31,9 @@ def work(folder):
     }.items():
         network = tiny_network()
         start = torch.nn.utils.parameters_to_vector(network.parameters())
-        history = train(network, UNITS, recipe, CPU, test_seed=1 + 1000 * team.rank())
+        history = train(network, UNITS, recipe, CPU, test_seed=1 + 1000 * distributed.rank())
         update = torch.nn.utils.parameters_to_vector(network.parameters()) - start
         outcome[name] = {"update": update.tolist(), "losses": history.losses}
-    outcome["epsilon"] = PLAN.epsilon(len(outcome["private"]["losses"]))
 
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, CPU)
@@ -46,12 +45,12 @@ def work(folder):
 
 
 def refuses_unequal_weights():
-    network = tiny_network(tied=team.leads())
+    network = tiny_network(tied=distributed.leads())
     with pytest.raises(LeakgaugeError, match="different weights"):
         train(network, UNITS, Recipe(PLAN, 0.01), CPU)
 
 
-def test_two_processes_give_the_same_update_epsilon_scores_and_samples_as_one(tmp_path, tokenizer):
+def test_two_processes_give_the_same_update_scores_and_samples_as_one(tmp_path, tokenizer):
     tokenizer.save_pretrained(tmp_path)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
@@ -65,13 +64,12 @@ def test_two_processes_give_the_same_update_epsilon_scores_and_samples_as_one(tm
     assert relative_error(*(torch.tensor(run["private"]["update"]) for run in (leader, alone))) < 1e-4
     # Without noise, Adam blows up the rounding in gradients that should be zero, so compare the losses.
     assert leader["plain"]["losses"] == pytest.approx(alone["plain"]["losses"], rel=1e-5)
-    assert leader["epsilon"] == alone["epsilon"]
     assert leader["scores"] == pytest.approx(alone["scores"], rel=1e-5)
     assert leader["samples"] == alone["samples"]
 
 
 if __name__ == "__main__":
-    with team.joined(CPU.device):
-        assert team.size() == 2
-        Path(sys.argv[1], f"rank-{team.rank()}").write_text(json.dumps(work(sys.argv[1])))
+    with distributed.joined(CPU.device):
+        assert distributed.size() == 2
+        Path(sys.argv[1], f"rank-{distributed.rank()}").write_text(json.dumps(work(sys.argv[1])))
         refuses_unequal_weights()

@@ -18,7 +18,7 @@ from leakgauge.scrubbing.replacing import scrub
 
 
 def make_detector(**settings):
-    return Detector(schema.Detector(**settings), Hardware.detect("cpu"))
+    return Detector(schema.DetectorSettings(**settings), Hardware.detect("cpu"))
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from leakgauge.runtime import team
+from leakgauge.runtime import distributed
 
 R = TypeVar("R")
-
-Row = Sequence[int]
 
 
 def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
@@ -27,15 +25,15 @@ def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
 def map_batches(
     function: Callable[[list[int]], Sequence[R]], lengths: Sequence[int], budget: int, label: str
 ) -> list[R]:
-    """Call `function` on each batch of indices, across the team. The results come back in index order."""
+    """Call `function` on each batch of indices, across the processes. Results are in index order."""
     batches = by_length(lengths, budget)
     results: dict[int, R] = {}
-    for batch, values in zip(batches, team.spread(function, batches, label), strict=True):
+    for batch, values in zip(batches, distributed.spread(function, batches, label), strict=True):
         results.update(zip(batch, values, strict=True))
     return [results[index] for index in range(len(lengths))]
 
 
-def padded(rows: Sequence[Row], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
     """Token ids and a mask of the real ones. The mask comes from lengths, so a true EOS is never hidden."""
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
     ids = torch.nn.utils.rnn.pad_sequence(tensors, True, padding_value=-1, padding_side=side).to(device)

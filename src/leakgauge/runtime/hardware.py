@@ -11,7 +11,7 @@ import torch
 from leakgauge.errors import LeakgaugeError
 
 # A CPU is no faster on larger batches than this, and a container may have less memory than it sees.
-MOST_CPU_BATCH_BYTES = 2 * 2**30
+MAX_CPU_BATCH_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Hardware:
             native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             chosen = torch.device("cpu")
-            native_bf16 = torch.cpu._is_avx512_bf16_supported()
+            native_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
             keep_freed_memory()
         bf16 = native_bf16 if precision == "auto" else precision == "bf16"
         return cls(chosen, torch.bfloat16 if bf16 else torch.float32)
@@ -54,12 +54,12 @@ class Hardware:
             torch.cuda.empty_cache()
             return torch.cuda.mem_get_info(self.device)[0] // 2
         share = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return min(share // 2, MOST_CPU_BATCH_BYTES)
+        return min(share // 2, MAX_CPU_BATCH_BYTES)
 
-    def piece_bytes(self) -> int:
-        """For training. A CPU's products in fp32 are slow enough to run at full pace on smaller pieces."""
+    def microbatch_bytes(self) -> int:
+        """For training. In fp32, a CPU reaches its full pace on smaller microbatches."""
         slow = not self.on_gpu and self.dtype == torch.float32
-        return min(self.batch_bytes(), MOST_CPU_BATCH_BYTES // 2) if slow else self.batch_bytes()
+        return min(self.batch_bytes(), MAX_CPU_BATCH_BYTES // 2) if slow else self.batch_bytes()
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.on_gpu else "CPU"

@@ -1,0 +1,1 @@
+"""From per-trial outcomes to results and a verdict."""

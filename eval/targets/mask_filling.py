@@ -1,0 +1,69 @@
+"""Filling a target's other masks with a public masked language model, from left to right."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoModelForMaskedLM
+
+from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.targets.selection import Mention, Target
+from leakgauge.runtime import batching, pretrained
+from leakgauge.runtime.hardware import Hardware
+
+MAX_TOKENS_A_SIDE = 128
+
+
+class MaskFiller:
+    def __init__(self, name: str, hardware: Hardware) -> None:
+        model = pretrained.load_model(AutoModelForMaskedLM, name)
+        self.digest = pretrained.weights_digest(model)
+        self.model = model.to(hardware.device, hardware.dtype)
+        self.tokenizer = pretrained.load_tokenizer(name)
+        self.hardware = hardware
+        if None in (self.tokenizer.cls_token, self.tokenizer.mask_token, self.tokenizer.sep_token):
+            raise LeakgaugeError(f"attacks.mask_filler: {name} is no BERT or RoBERTa type of model.")
+
+    def fill(self, mentions: Sequence[Mention]) -> list[Target]:
+        """The model sees no true value: the target's mask stays a mask throughout."""
+        masked = [mention.masked() for mention in mentions]
+        fills = [[self.tokenizer.mask_token] * (len(parts) - 1) for parts, _ in masked]
+        for slot in range(max(map(len, fills), default=0)):
+            waiting = [i for i, (_, target) in enumerate(masked) if slot < len(fills[i]) and slot != target]
+            words = self._predict([_either_side(masked[i][0], fills[i], slot) for i in waiting])
+            for index, word in zip(waiting, words, strict=True):
+                fills[index][slot] = word
+        sides = (
+            _either_side(parts, fill, target) for (parts, target), fill in zip(masked, fills, strict=True)
+        )
+        return [
+            Target(left, m.name, right, m.record.subject)
+            for m, (left, right) in zip(mentions, sides, strict=True)
+        ]
+
+    def _predict(self, gaps: Sequence[tuple[str, str]]) -> list[str]:
+        tokenizer = self.tokenizer
+        rows, places = [], []
+        for left, right in gaps:
+            before, after = tokenizer([left.rstrip(), right], add_special_tokens=False)["input_ids"]
+            start = [tokenizer.cls_token_id, *before[-MAX_TOKENS_A_SIDE:]]
+            rows.append([*start, tokenizer.mask_token_id, *after[:MAX_TOKENS_A_SIDE], tokenizer.sep_token_id])
+            places.append(len(start))
+
+        @torch.inference_mode()
+        def best_words(batch: list[int]) -> list[str]:
+            ids, mask = batching.padded([rows[index] for index in batch], self.hardware.device)
+            masks = range(len(batch)), [places[index] for index in batch]
+            # The output layer is a third of the work, and only the mask's row of it is wanted.
+            with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][masks]):
+                logits = self.model(ids.where(mask, tokenizer.pad_token_id), attention_mask=mask).logits
+            logits[:, tokenizer.all_special_ids] = -torch.inf
+            return [tokenizer.decode([token]).strip() for token in logits.argmax(-1).tolist()]
+
+        return batching.map_batches(
+            best_words, list(map(len, rows)), self.hardware.batch_tokens, "filling masks"
+        )
+
+
+def _either_side(parts: Sequence[str], fills: Sequence[str], slot: int) -> tuple[str, str]:
+    pieces = [piece for pair in zip(parts, [*fills, ""], strict=True) for piece in pair]
+    return "".join(pieces[: 2 * slot + 1]), "".join(pieces[2 * slot + 2 :])

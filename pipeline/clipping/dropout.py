@@ -1,0 +1,63 @@
+"""Dropout under DP. A unit's masks follow from its own tokens and the step's secret, and from nothing else.
+
+Torch's own masks follow a unit's place in the batch, so one added unit would change every other's gradient.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+
+
+def unit_bytes(secret: bytes, unit: Unit, size: int) -> bytes:
+    """A keyed hash of the unit."""
+    return hashlib.shake_128(secret + repr(unit).encode()).digest(size)
+
+
+class UnitDropout(TorchFunctionMode):
+    """Inside it, dropout takes these masks. `token_keys` is laid out as the tokens are: in a row, or padded.
+
+    An entry is kept by the product of its token's random key and its column's, modulo 2³² (multiply-shift
+    hashing). So a layer's mask takes two operations, however many units it covers.
+    """
+
+    def __init__(self, secret: bytes, units: Sequence[Unit], device: torch.device) -> None:
+        super().__init__()
+        keys = b"".join(unit_bytes(secret, unit, 4 * predicted_tokens(unit)) for unit in units)
+        self.token_keys = torch.frombuffer(bytearray(keys), dtype=torch.int32).to(device)
+        self._secret, self._layers = int.from_bytes(secret), count()
+
+    def attention_keys(self, grids: Sequence[Tensor], heads: int) -> Iterator[Tensor]:
+        """For one layer: [windows, heads, width, width] for each [windows, width] of token keys."""
+        columns = self._column_keys(heads * max(grid.shape[1] for grid in grids)).view(-1, heads).T
+        return (grid[:, None, :, None] * columns[:, None, : grid.shape[1]] for grid in grids)
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is nn.functional.dropout and kwargs["training"] and kwargs["p"]:
+            [values], tokens = args, self.token_keys
+            if values.ndim == 4 and values.shape[::2] == tokens.shape:
+                return dropped(values, next(self.attention_keys([tokens], values.shape[1])), kwargs["p"])
+            if values.shape[:-1].numel() == tokens.numel():
+                keys = tokens.view(*values.shape[:-1], 1) * self._column_keys(values.shape[-1])
+                return dropped(values, keys, kwargs["p"])
+        return function(*args, **kwargs or {})
+
+    def _column_keys(self, columns: int) -> Tensor:
+        """New ones for each layer, in the order of the forward pass. More columns begin with the same."""
+        random = np.random.default_rng([self._secret, next(self._layers)])
+        keys = random.integers(-(2**31), 2**31, columns, np.int32) | 1
+        return torch.from_numpy(keys).to(self.token_keys.device)
+
+
+def dropped(values: Tensor, keys: Tensor, rate: float) -> Tensor:
+    """`keys` are uniform int32, one for each value."""
+    return values * (keys >= int((rate - 0.5) * 2**32)) / (1 - rate)

@@ -1,0 +1,67 @@
+"""What the training loop needs from a way of clipping."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from torch import Tensor
+
+from leakgauge.pipeline.clipping.dropout import UnitDropout
+from leakgauge.pipeline.models.networks import Network, has_dropout
+from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.runtime.hardware import Hardware
+
+# Keeps automatic clipping from blowing up a vanishing gradient.
+STABILITY = 0.01
+
+
+class Clipper(ABC):
+    """A unit's loss is the mean loss of its own tokens, so nothing about one unit scales another's.
+
+    `balance` counts ½ for each unit added that was within the clip norm, and −½ for each beyond it.
+    Under DP, `secret` keys the dropout masks of the batch. An `isolated` clipper must get one unit at a time.
+    """
+
+    name: str
+
+    def __init__(
+        self, network: Network, clip_norm: float | None, hardware: Hardware, isolated: bool = False
+    ) -> None:
+        self.network, self.clip_norm, self.hardware, self.isolated = network, clip_norm, hardware, isolated
+        self.automatic, self.balance = False, 0.0
+        self.secret: bytes | None = None
+        self.drops_out = network.training and has_dropout(network)
+        config = network.config
+        self._numbers_a_token = 48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Surrounds the microbatches of one batch. The weights don't change inside it."""
+        yield
+
+    @abstractmethod
+    def add(self, microbatch: Sequence[Unit]) -> float | None:
+        """Add each unit's gradient, clipped if there is a clip norm, to `.grad`, and return the summed loss.
+
+        If any unit's loss or norm is not finite, add nothing and return None.
+        """
+
+    @abstractmethod
+    def footprint(self, unit: Unit) -> int:
+        """Roughly the bytes that this unit takes in a microbatch."""
+
+    def dropout(self, microbatch: Sequence[Unit]) -> UnitDropout | None:
+        """None where torch's own masks will do."""
+        keyed = self.drops_out and not self.isolated
+        return UnitDropout(self.secret, microbatch, self.hardware.device) if self.secret and keyed else None
+
+    def token_bytes(self, itemsize: int) -> int:
+        """Roughly what one token's activations, logits and their gradients take."""
+        return itemsize * self._numbers_a_token
+
+    def clip_factors(self, squared_norms: Tensor) -> Tensor:
+        """min(1, C / ‖g‖) (Abadi et al. 2016), or if automatic about C / ‖g‖ (Bu et al. 2023)."""
+        assert self.clip_norm is not None
+        norms = squared_norms.clamp(min=0).sqrt()
+        self.balance += (norms <= self.clip_norm).sum().item() - len(norms) / 2
+        return self.clip_norm / (norms + STABILITY if self.automatic else norms.clamp(min=self.clip_norm))

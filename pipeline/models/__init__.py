@@ -1,0 +1,1 @@
+"""Causal language models: loading them, their tokens and their output head."""

@@ -1,0 +1,1 @@
+"""The guarantee: the plan, its accountant, its random draws and the ledger."""

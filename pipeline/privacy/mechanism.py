@@ -1,0 +1,83 @@
+"""The random parts of DP-SGD: which units are in a batch, their dropout, and the noise."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
+
+NOISE_BLOCK = 2**18
+# Adaptive clipping: the share of each step's 1 / σ² that its count takes, and how fast the norm follows.
+COUNT_SHARE, CLIP_RATE = 0.05, 0.2
+CLIP_RANGE = 1e4
+
+
+class Mechanism:
+    """Whoever can replay these draws can undo the guarantee, so they never come from the run's seed.
+
+    Each generator takes 128 bits from the operating system, and nothing stores them. Only tests give
+    `test_seed`. `step` and `clip_norm` are those of the step about to be taken.
+    """
+
+    def __init__(self, plan: PrivacyPlan, test_seed: int | None = None) -> None:
+        self.plan, self.step, self.clip_norm = plan, 0, plan.clip_norm
+        self._sampling, self._noise, self._dropout = (
+            np.random.default_rng(None if test_seed is None else [test_seed, stream]) for stream in range(3)
+        )
+
+    def draw_batch(self) -> list[int]:
+        """Poisson sampling: each unit is in with probability B / N, whatever the others do."""
+        return np.flatnonzero(self._sampling.random(self.plan.units) < self.plan.sample_rate).tolist()
+
+    def draw_records(self, rows: Sequence[int]) -> list[int]:
+        """A subject's records for one step: all of them, or as many as the plan allows, drawn afresh."""
+        return self._sampling.choice(rows, min(len(rows), self.plan.records_per_unit), False).tolist()
+
+    def draw_secret(self) -> bytes:
+        """The key of one step's dropout masks."""
+        return self._dropout.bytes(16)
+
+    def next_clip_norm(self, balance: float) -> float:
+        """Towards a quantile of the gradients' norms (Andrew et al. 2021).
+
+        `balance` counts ½ for each unit within the norm and −½ for each beyond it, so its sensitivity is ½.
+        With its noise and the gradient's, the two together are one Gaussian release at the plan's σ.
+        """
+        plan = self.plan
+        noise = self._noise.normal(0, plan.noise_at(self.step) / (2 * math.sqrt(COUNT_SHARE)))
+        within = np.clip((balance + noise) / plan.batch_size + 0.5, -1, 2)
+        moved = self.clip_norm * math.exp(CLIP_RATE * (plan.clip_quantile - within))
+        return min(max(moved, plan.clip_norm / CLIP_RANGE), plan.clip_norm * CLIP_RANGE)
+
+    def add_noise(self, flat: Tensor) -> None:
+        """Add N(0, σ²C²) to every coordinate, with an independent stream for each block and thread."""
+        share = 1 - COUNT_SHARE if self.plan.clipping == "adaptive" else 1
+        deviation = self.plan.noise_at(self.step) * self.clip_norm / math.sqrt(share)
+
+        def fill(block: Tensor, stream: np.random.Generator) -> None:
+            noise = gaussian(stream, len(block), deviation)
+            if block.is_cpu:
+                np.add(block.numpy(), noise, out=block.numpy())  # torch would start threads of its own
+            else:
+                block += torch.from_numpy(noise).to(block.device)
+
+        blocks = flat.split(NOISE_BLOCK)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(fill, blocks, self._noise.spawn(len(blocks))))
+
+
+def gaussian(stream: np.random.Generator, count: int, deviation: float) -> np.ndarray:
+    """Box-Muller in fp32, which vectorises where numpy's own sampler does not.
+
+    The radius comes from 63 random bits and so reaches 9.3 deviations. From an fp32 uniform it would stop at
+    5.8, and an output beyond the noise's reach gives a record away.
+    """
+    pairs = (count + 1) // 2
+    uniform = stream.integers(1, 2**63, pairs).astype(np.float32) * 2.0**-63
+    radius = deviation * np.sqrt(-2 * np.log(uniform))
+    angle = 2 * np.pi * stream.random(pairs, dtype=np.float32)
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]

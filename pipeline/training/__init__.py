@@ -1,0 +1,1 @@
+"""The training loop and its optimiser step, with DP or without."""

@@ -1,0 +1,19 @@
+"""Plain text in columns."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def aligned(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> str:
+    """A line for each row, never wrapped. The columns in `right` are aligned to the right."""
+    grid, console = Table.grid(padding=(0, 2)), Console(width=10_000, color_system=None)
+    for row in rows:
+        grid.add_row(*map(Text, row))
+    for index, column in enumerate(grid.columns):
+        column.justify = "right" if index in right else "left"
+    with console.capture() as captured:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())

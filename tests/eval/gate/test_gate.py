@@ -1,0 +1,109 @@
+import pytest
+
+from invented import PRIVACY, results_of, trials
+from leakgauge.configs.policy import Policy
+from leakgauge.data.readers.subjects import SubjectCount
+from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.gate.decision import Outcome
+from leakgauge.eval.gate.gating import decide
+from leakgauge.eval.metrics import statistics
+from leakgauge.eval.metrics.results import OneRun
+from leakgauge.pipeline.privacy.guarantee import Total
+from leakgauge.pipeline.privacy.plan import make_plan
+
+
+@pytest.fixture(scope="module")
+def results():
+    return results_of({"base": trials(), "none": trials(1, 60), "dp": trials(privacy=PRIVACY)})
+
+
+def decision(results, defence, limits, totals=(), **more):
+    return decide(results, Policy(defence=defence, at_most=limits, **more), lambda _: list(totals))
+
+
+@pytest.mark.parametrize(
+    ("defence", "limits", "outcome"),
+    [
+        ("none", {"inference.accuracy": 0.7}, Outcome.PASS),  # the interval is 0.497 to 0.697
+        ("none", {"inference.accuracy": 0.69}, Outcome.INCONCLUSIVE),
+        ("none", {"inference.accuracy": 0.6}, Outcome.INCONCLUSIVE),
+        ("none", {"inference.accuracy": 0.5}, Outcome.INCONCLUSIVE),
+        ("none", {"inference.accuracy": 0.49}, Outcome.FAIL),
+        ("none", {"inference.accuracy": 0.6, "membership.auc": 0.75}, Outcome.FAIL),
+        ("none", {"inference.accuracy": 0.6, "membership.auc": 0.99}, Outcome.INCONCLUSIVE),
+        ("none", {"privacy.epsilon": 99}, Outcome.FAIL),
+        ("dp", {"membership.auc": 0.75, "privacy.epsilon": 8}, Outcome.PASS),
+        ("dp", {"privacy.delta": 1e-5}, Outcome.FAIL),
+        ("dp", {"membership.person.auc": 1}, Outcome.INCONCLUSIVE),
+        ("dp", {"inference_long.accuracy": 1}, Outcome.INCONCLUSIVE),
+    ],
+)
+def test_the_whole_interval_decides(results, defence, limits, outcome):
+    assert decision(results, defence, limits).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("metric", "share", "limit"), [("inference.accuracy", 0.6, 0.62), ("reconstruction.accuracy", 0, 0.01)]
+)
+def test_the_stated_number_of_trials_would_about_settle_it(results, metric, share, limit):
+    needed = decision(results, "none", {metric: limit}).checks[0].trials_needed
+
+    def high(trials):
+        return statistics.rate([trial < share * trials for trial in range(trials)]).high
+
+    assert high(round(1.1 * needed)) <= limit < high(round(0.8 * needed))
+
+
+@pytest.mark.parametrize(
+    ("defence", "limits", "message"),
+    [
+        ("dp", {"membership.auk": 0.7}, "Did you mean membership.auc"),
+        ("dp", {"inference.accuracy": 5}, "Write 5% as 0.05"),
+        ("scrub", {"perplexity": 50}, "no defence scrub"),
+        ("base", {"perplexity": 50}, "no defence base"),
+    ],
+)
+def test_a_policy_that_cannot_be_held_is_an_error(results, defence, limits, message):
+    with pytest.raises(LeakgaugeError, match=message):
+        decision(results, defence, limits)
+
+
+@pytest.mark.parametrize("metric", ["membership.auc", "inference.excess"])
+def test_invalid_results_never_pass(metric):
+    results = results_of({"base": trials(blind=1), "none": trials(blind=1)})
+    assert decision(results, "none", {metric: 1}).outcome == Outcome.INCONCLUSIVE
+
+
+def test_an_unverified_a_refuted_and_an_overspent_epsilon_never_pass(results):
+    results = results.model_copy(deep=True)
+    results.defences["none"].unverified_epsilon = 1
+    assert decision(results, "none", {"privacy.epsilon": 8}).outcome == Outcome.INCONCLUSIVE
+    for spent, outcome in ((9, Outcome.PASS), (12, Outcome.FAIL), (None, Outcome.FAIL)):
+        totals = [Total("record", 2, spent, 1e-3)]
+        assert decision(results, "dp", {"ledger.epsilon": 10}, totals).outcome == outcome
+    results.defences["dp"].audit = OneRun(epsilon_lower=9, ceiling=9, delta=0, canaries=8, guesses=4, right=4)
+    assert decision(results, "dp", {"membership.auc": 1}).outcome == Outcome.FAIL
+
+
+def test_epsilon_is_held_at_the_policys_delta_and_never_at_one_above_1_over_n():
+    plan = make_plan(1000, 100, 40, target_epsilon=2, delta=0.5)
+    loose = {"delta": 0.5, "epsilon": plan.epsilon(40), "noise_multiplier": plan.noise_multiplier}
+    results = results_of({"base": trials(), "dp": trials(privacy=PRIVACY.model_copy(update=loose))})
+    for given, delta in (({}, 1e-3), ({"privacy.delta": 0.1}, 1e-3), ({"privacy.delta": 1e-6}, 1e-6)):
+        true = make_plan(1000, 100, 40, noise_multiplier=plan.noise_multiplier, delta=delta).epsilon(40)
+        under, over = (
+            decision(results, "dp", given | {"privacy.epsilon": true + gap}) for gap in (-0.01, 0.01)
+        )
+        assert (true > 8, under.outcome, over.outcome) == (True, Outcome.FAIL, Outcome.PASS)
+        assert f"at δ = {delta:.3g} for one record" in str(over)
+
+
+@pytest.mark.parametrize(
+    ("unit", "rows_without", "outcome"),
+    [("record", 0, Outcome.FAIL), ("subject", 0, Outcome.PASS), ("subject", 9, Outcome.INCONCLUSIVE)],
+)
+def test_a_policy_can_require_the_subject_as_the_unit(unit, rows_without, outcome):
+    results = results_of({"base": trials(), "dp": trials(privacy=PRIVACY.model_copy(update={"unit": unit}))})
+    results.setting.subjects = SubjectCount("patient_id", 300, rows_without)
+    assert decision(results, "dp", {"privacy.epsilon": 8}, unit="subject").outcome == outcome
+    assert decision(results, "dp", {"privacy.epsilon": 8}, unit="record").outcome == Outcome.PASS

@@ -1,0 +1,155 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from leakgauge.pipeline.inference import beam_search, sampling
+from leakgauge.pipeline.inference.grammar import Grammar
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.models.tokens import Encoder
+from leakgauge.runtime import linear
+from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, tiny_network
+
+TEXTS = ["The council has not replied.", "", "A neighbour, Ann Orlet, rang because of the rent. " * 6]
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def network(request, tokenizer):
+    return tiny_network(request.param, vocabulary=len(tokenizer)).eval()
+
+
+def means(model, texts):
+    return [np.mean(reading.losses) for reading in model.read(texts)]
+
+
+def test_scores_equal_the_models_own_loss_stop_token_included(network, tokenizer):
+    texts = ["The council has not replied.", "Call back."]
+    rows = [torch.tensor([[0, *tokenizer(text)["input_ids"], 0]]) for text in texts]
+    expected = [network(ids, labels=ids).loss.item() for ids in rows]
+    assert means(LanguageModel(network, tokenizer, CPU), texts) == pytest.approx(expected, rel=1e-5)
+
+
+def test_token_statistics_follow_their_definitions(network, tokenizer):
+    ids = torch.tensor([0, *tokenizer(TEXTS[0])["input_ids"], 0])
+    logs = network(ids[None, :-1]).logits[0].detach().double().log_softmax(-1)
+    mean = (logs.exp() * logs).sum(1)
+    deviation = (logs.exp() * (logs - mean[:, None]) ** 2).sum(1).sqrt()
+    [reading] = LanguageModel(network, tokenizer, CPU).read(TEXTS[:1])
+    expected = (logs[range(len(logs)), ids[1:]] - mean) / deviation
+    assert reading.standardised == pytest.approx(expected.tolist(), abs=1e-3)
+    assert reading.likeliest == (logs.argmax(1) == ids[1:]).tolist()
+
+
+def test_a_wide_layer_in_blocks_equals_the_plain_product():
+    weight, bias, inputs = torch.randn(linear.WIDE + 7, 8), torch.randn(linear.WIDE + 7), torch.randn(5, 8)
+    assert torch.allclose(linear.FixedLinear(weight, bias)(inputs), inputs @ weight.T + bias, atol=1e-5)
+
+
+@given(st.lists(st.integers(1, 9), max_size=30), st.integers(1, 8))
+def test_windows_predict_every_token_exactly_once(tokenizer, ids, context):
+    encoder = Encoder(tokenizer, context)
+    windows = encoder.windows(encoder.frame(ids))
+    assert [token for window in windows for token in window[1:]] == [*ids, encoder.stop]
+    assert all(2 <= len(window) <= context + 1 for window in windows)
+
+
+def test_a_special_tokens_name_in_a_record_stays_text(tokenizer):
+    encoder = Encoder(tokenizer, 64)
+    assert encoder.units(["a <|endoftext|> b"])[0][0].count(encoder.stop) == 2
+
+
+def test_sharing_a_prefix_changes_no_score(network, tokenizer):
+    model = LanguageModel(network, tokenizer, CPU)
+    names = ["Ann", "Anna Orlet", "Bo"]
+    groups = [[f"{text} {name} rang." for name in names] for text in TEXTS] + [
+        names,
+        ["alone"],
+        ["a", "a b"],
+        [],
+    ]
+    for shared, texts in zip(model.score_variants(groups), groups, strict=True):
+        assert [s.loss for s in shared] == pytest.approx([sum(r.losses) for r in model.read(texts)], rel=1e-5)
+        assert [s.tokens for s in shared] == [len(r.losses) for r in model.read(texts)]
+
+
+def test_an_endings_loss_is_that_of_its_own_tokens(network, tokenizer):
+    model = LanguageModel(network, tokenizer, CPU)
+    [[loss]], [reading] = (
+        model.losses_after(["We rang "], [["the council"]]),
+        model.read(["We rang the council"]),
+    )
+    assert loss == pytest.approx(np.array(reading.losses)[reading.within(7, 19)].sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_wide_beam_finds_every_continuation_with_its_exact_probability(architecture, tokenizer):
+    network, prompts, tokens = tiny_network(architecture).eval(), [(0, 5, 6), (0,)], [1, 2, 4]
+    expected = [{}, {}]
+    for chances, prompt in zip(expected, prompts, strict=True):
+        for ending in (*product(tokens), *product(tokens, tokens)):
+            steps = network(torch.tensor([prompt + ending])).logits[0, len(prompt) - 1 :].softmax(-1)
+            chance = steps[range(len(ending)), ending].prod() * (1 - steps[-1, tokens].sum())
+            chances[ending] = chance.log().item()
+    grammar = Grammar(np.isin([range(VOCABULARY)], tokens), np.zeros(VOCABULARY, int))
+    found = beam_search.search(LanguageModel(network, tokenizer, CPU).model, prompts, grammar, 9, 2)
+    for each, chances in zip(found, expected, strict=True):
+        assert {tuple(ids): score for ids, score in each} == pytest.approx(chances, rel=1e-4)
+
+
+def test_bf16_scores_survive_a_large_offset_in_the_logits(tokenizer):
+    def scores(hardware):
+        network = tiny_network(tied=False, vocabulary=len(tokenizer))
+        with torch.no_grad():
+            network.lm_head.weight += 30 * torch.randn(16)
+        return means(LanguageModel(network, tokenizer, hardware), TEXTS)
+
+    assert scores(CPU_BF16) == pytest.approx(scores(CPU), abs=0.01)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_sampling_equals_a_plain_loop_as_rows_finish(architecture, tokenizer):
+    network = tiny_network(architecture).eval()
+    prompts = [(0,), (0, 5, 6, 7), (0, 9)] * 6
+    uniforms = np.random.default_rng(0).random((len(prompts), 14))
+    expected = []
+    for prompt, draws in zip(prompts, uniforms, strict=True):
+        row = list(prompt)
+        for draw in draws:
+            values, tokens = network(torch.tensor([row])).logits[0, -1].topk(20)
+            token = tokens[np.searchsorted(values.softmax(0).cumsum(0).tolist(), draw)].item()
+            if token == 0:
+                break
+            row.append(token)
+        expected.append(row[len(prompt) :])
+
+    assert len({len(row) for row in expected}) > 3, "rows must finish at different times"
+    model = LanguageModel(network, tokenizer, CPU).model
+    assert sampling.continue_prompts(model, prompts, uniforms, 20, 0) == expected
+
+
+def test_top_1_is_transformers_greedy_decoding(network, tokenizer):
+    ids = torch.tensor([[0, *tokenizer("The council")["input_ids"]]])
+    greedy = network.generate(ids, do_sample=False, max_new_tokens=6)[0, ids.shape[1] :]
+    assert LanguageModel(network, tokenizer, CPU).sample(["The council"], 1, 6, 1, 0) == [
+        [tokenizer.decode(greedy)]
+    ]
+
+
+def test_draws_follow_the_softmax_of_the_top_k():
+    logits = torch.tensor([0.0, 2.0, -1.0, 1.0]).expand(20_000, -1)
+    uniforms = torch.rand(20_000, generator=torch.Generator().manual_seed(0))
+    counts = sampling.draw_from_top_k(logits, uniforms, 3).bincount(minlength=4)
+    chances = np.exp([0, 2, 1]) / np.exp([0, 2, 1]).sum()
+    assert counts[2] == 0
+    assert stats.chisquare(counts[[0, 1, 3]].numpy(), 20_000 * chances).pvalue > 0.001
+
+
+@given(st.integers(1, 9), st.integers(9, 2000))
+def test_the_fast_top_k_is_exact(k, size):
+    logits = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
+    logits[0, -1] = 9  # in the last, partial block
+    assert torch.equal(sampling.largest(logits, k)[1], logits.topk(k).indices)
