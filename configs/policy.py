@@ -10,22 +10,34 @@ from leakgauge.configs.schema import Section
 
 
 class Policy(Section):
-    """`at_most` holds a limit for each metric, by its dotted name in results.json.
-
-    `unit` is the least that the guarantee must protect.
-    """
-
-    defence: str
+    defence: str | None = None
+    """By default every model of the run."""
     at_most: Annotated[dict[str, float], Field(min_length=1)] = Field(default={})
+    """A limit for each metric, by its dotted name in results.json."""
+    may_leak: tuple[str, ...] | None = None
+    """If given, the verdict may find a leak by these attacks alone."""
     unit: Literal["record", "subject"] | None = None
+    """The least that the guarantee must protect."""
+    fail_if_withdrawn: bool = False
+    """Whether a withdrawn ε fails the model even where the policy asks for no guarantee."""
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
-        if not (self.at_most or self.unit):
+        if not (self.at_most or self.unit) and self.may_leak is None:
             raise ValueError("the policy asks for nothing. Give at_most")
+        if self.may_leak is None and "may_leak" in self.model_fields_set:
+            raise ValueError("may_leak has no value. Write `may_leak: []` to allow no leak")
         if not 0 < self.at_most.get("privacy.delta", 0.5) < 1:
             raise ValueError("privacy.delta must lie between 0 and 1")
         return self
+
+
+# docs/release.md gives the reasons.
+DEFAULT_POLICY = Policy(
+    at_most={"membership.auc": 0.7, "membership.person.auc": 0.7, "membership.tpr_at_1pct_fpr": 0.1},
+    may_leak=("membership",),
+    fail_if_withdrawn=True,
+)
 
 
 def load_policy(path: str | Path) -> Policy:

@@ -1,19 +1,19 @@
 """`leakgauge eval`: every attack on every model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 
 from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, ExternalSettings
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.attacks.extraction import commonest
+from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.victim import Victim
-from leakgauge.eval.experiments import guessing, harvesting, scoring
 from leakgauge.eval.facts import facts_of
 from leakgauge.eval.metrics.results import Facts, Results, Setting
-from leakgauge.eval.metrics.trials import Evaluation, Experiments, ModelTrials, Repeat
+from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Repeat
 from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
@@ -40,8 +40,9 @@ class Tuned:
     facts: Facts
     plans: Plans
 
-    def victim(self, run: Run, name: str) -> Victim:
-        return Victim(run, name, self.base_lm, self.facts.weights_sha256, self.load)
+    def victim(self, run: Run, name: str, base: Victim | None = None, shadow: Victim | None = None) -> Victim:
+        facts = self.facts.model_copy(update={"base": base and base.name})
+        return Victim(run, name, facts, self.base_lm, self.load, base, shadow)
 
 
 def evaluate(config: Config) -> Results | None:
@@ -54,8 +55,9 @@ def evaluate(config: Config) -> Results | None:
             data, models = _external(run, config.external) if config.external else _own(run)
             progress.say("Choosing targets")
             inputs = make_inputs(run, data.split)
-            repeats[run.config.seed] = _repeat(run, models, inputs)
-            settings.append(_setting(run, data, inputs))
+            settings.append(setting := _setting(run, data, inputs))
+            trials = {victim.name: _attack(victim, inputs, setting) for victim in _victims(run, models)}
+            repeats[run.config.seed] = Repeat(scrubber=inputs.train.pii.scrubber, models=trials)
             for model in models.values():
                 plans |= model.plans
         if not distributed.leads():
@@ -95,48 +97,35 @@ def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tu
     return data, {EXTERNAL: Tuned(base_lm, load, facts, {})}
 
 
-def _repeat(run: Run, models: dict[str, Tuned], inputs: AttackInputs) -> Repeat:
+def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
     """A defence that starts from another model than the run's is held against that one, as base.<defence>."""
-    trials: dict[str, ModelTrials] = {}
-    bases: dict[BaseLM, Victim] = {}
 
-    def base_of(base_lm: BaseLM, name: str) -> Victim:
-        if base_lm not in bases:
-            bases[base_lm] = Victim(run, name, base_lm, base_lm.weights, base_lm.load)
-            facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
-            trials[name] = _attack(bases[base_lm], {}, facts, inputs)
-        return bases[base_lm]
+    def untuned(base_lm: BaseLM, name: str) -> Victim:
+        facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
+        return Victim(run, name, facts, base_lm, base_lm.load)
 
-    first = base_of(run.base_lm(run.config.model), BASE)
-    shadow = {SHADOW: models[SHADOW].victim(run, SHADOW)} if SHADOW in models else {}
+    first = untuned(run.base_lm(run.config.model), BASE)
+    bases = {first.base_lm: first}
+    shadow = models[SHADOW].victim(run, SHADOW) if SHADOW in models else None
+    yield first
     for name, model in models.items():
+        if model.base_lm not in bases:
+            bases[model.base_lm] = untuned(model.base_lm, f"{BASE}.{name}")
+            yield bases[model.base_lm]
         if name != SHADOW:
-            base = base_of(model.base_lm, f"{BASE}.{name}")
-            references = {BASE: base} | (shadow if base is first else {})
-            facts = model.facts.model_copy(update={"base": base.name})
-            trials[name] = _attack(model.victim(run, name), references, facts, inputs)
-    return Repeat(scrubber=inputs.train.pii.scrubber, models=trials)
+            base = bases[model.base_lm]
+            yield model.victim(run, name, base, shadow if base is first else None)
 
 
-def _attack(victim: Victim, references: dict[str, Victim], facts: Facts, inputs: AttackInputs) -> ModelTrials:
-    attacks, seed, base = victim.run.config.attacks, victim.run.config.seed, references.get(BASE, victim)
-    baseline = harvesting.harvest(base, inputs, attacks.extraction.baseline_samples, seed + 1)
-    victim.bill.clear()  # the baseline is the public model's, and costs the attacker no query
-    own = harvesting.harvest(victim, inputs, attacks.extraction.samples, seed)
-    extracted = commonest(own, baseline, attacks.reconstruction.extracted_names)
-    infer = partial(guessing.infer, victim, inputs)
-    done = scoring.on_original_text(victim, references, inputs)
-    done += harvesting.extract(victim, inputs, own, baseline)
-    done += Experiments(
-        inference=infer("inference", lambda side: side.inference),
-        inference_long=infer("inference_long", lambda side: side.inference_long),
-        reconstruction=guessing.reconstruct(victim, inputs, extracted),
-        canaries=guessing.expose_canaries(victim),
-    )
-    if style := facts.scrub:
-        done += scoring.on_scrubbed_text(victim, base, inputs.records, style)
-        done = replace(done, inference_missed=infer("inference_missed", lambda side: side.missed[style]))
-    return ModelTrials(facts=facts.model_copy(update={"tokens": dict(+victim.bill)}), experiments=done)
+def _attack(victim: Victim, inputs: AttackInputs, setting: Setting) -> ModelTrials:
+    trials, tokens = {}, Counter[str]()
+    for attack in registry.ATTACKS.values():
+        if not attack.lacks(setting, victim.facts):
+            progress.say(f"{victim.run.slot(victim.name)}: {attack.name}")
+            result = attack.run(victim, inputs)
+            trials.update(result.trials)
+            tokens += Counter(result.tokens)
+    return ModelTrials(facts=victim.facts.model_copy(update={"tokens": dict(tokens)}), trials=trials)
 
 
 def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
@@ -155,5 +144,6 @@ def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
         versions={library: version(library) for library in LIBRARIES},
         config=public_config(config.model_dump(mode="json", exclude=unused)),
         subjects=run.corpus.subjects,
+        attacks={name: attack.version for name, attack in registry.ATTACKS.items()},
         external=bool(config.external),
     )

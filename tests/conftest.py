@@ -65,7 +65,6 @@ def tiny_config(tmp_path_factory, tokenizer):
 @pytest.fixture
 def quick_detector(monkeypatch):
     monkeypatch.setattr("leakgauge.pipeline.run.Detector", CapitalsDetector)
-    monkeypatch.setattr("leakgauge.eval.attacks.victim.Detector", CapitalsDetector)
 
 
 @pytest.fixture

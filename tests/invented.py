@@ -1,14 +1,13 @@
 """Results made from invented trials."""
 
-from dataclasses import replace
-
 import numpy as np
+from scipy import stats
 
 from leakgauge.configs.loading import load_config
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.eval.metrics.results import Facts, Privacy, Setting
 from leakgauge.eval.metrics.summary import summarise
-from leakgauge.eval.metrics.trials import Evaluation, Experiments, ModelTrials, Pair, Repeat, Trial
+from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Pair, Repeat, Trial, Value
 
 PRIVACY = Privacy(
     epsilon=7.991,
@@ -35,7 +34,7 @@ def hits(outcomes, subject, count, **solved):
     ]
 
 
-def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0.0, **more):
+def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0.0, scrub=None, **more):
     def scored(subject, shift, blind):
         scores = enumerate(np.linspace(-1, 1, 200))
         return [
@@ -44,24 +43,60 @@ def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0
         ]
 
     guesses = ["headline", "paper", "tab", "in_pool", "in_samples"]
-    found = [Trial(name, {"first_sample": 3, "known": float(name == "a")}) for name in "abcd" if shift]
-    experiments = Experiments(
-        heldout=[Trial("a", {"loss": 30, "tokens": 10}), Trial("b", {"loss": 64, "tokens": 20})],
-        membership=Pair(scored("in", shift, blind), scored("out", 0, 0)),
-        names=Pair(found[:1] + hits([], "in", 10 - len(found[:1])), hits([], "out", 10)),
-        emitted=found,
-        reconstruction=Pair(hits(guesses, "in", targets, headline=solved), hits(guesses, "out", targets)),
-        inference=Pair(
+    found = [
+        Trial(name, {"first_sample": 3, "known": float(name == "a"), "extracted": 1})
+        for name in "abcd"
+        if shift
+    ]
+    own = {
+        "heldout": Pair(
+            unseen=[Trial("a", {"loss": 30, "tokens": 10}), Trial("b", {"loss": 64, "tokens": 20})]
+        ),
+        "membership": Pair(scored("in", shift, blind), scored("out", 0, 0)),
+        "names": Pair(found[:1] + hits([], "in", 10 - len(found[:1])), hits([], "out", 10)),
+        "emitted": Pair(found),
+        "reconstruction": Pair(hits(guesses, "in", targets, headline=solved), hits(guesses, "out", targets)),
+        "inference": Pair(
             hits(guesses, "in", targets, headline=range(inferred)),
             hits(guesses, "out", targets, headline=range(10)),
         ),
-    )
-    return ModelTrials(
-        facts=Facts(model="m", weights_sha256="0", privacy=privacy), experiments=replace(experiments, **more)
+    }
+    facts = Facts(model="m", weights_sha256="0", privacy=privacy, scrub=scrub)
+    return ModelTrials(facts=facts, trials=own | more)
+
+
+def scores(members, nonmembers, *names):
+    """Each record is a subject of its own, and its text gives nothing away."""
+    return Pair(
+        *(
+            [Trial(f"{side}{i}", dict.fromkeys(names, x) | {"blind": i % 2}) for i, x in enumerate(values)]
+            for side, values in (("in", members), ("out", nonmembers))
+        )
     )
 
 
-def evaluation_of(*repeats, name="test", true_spans=True):
+def normal(count, shift=0.0):
+    """The quantiles of a normal distribution."""
+    return stats.norm.ppf((np.arange(count) + 0.5) / count) + shift
+
+
+def values(side, label, chances, shared=0):
+    return [
+        Trial(
+            f"{side}{i}",
+            {"chance": x, "shared": shared},
+            Value(f"{side}{i}", label, f"{side}{i}", 1, 1, False),
+        )
+        for i, x in enumerate(chances)
+    ]
+
+
+def tallies(label, missed, subjects=100):
+    """The scrubber's, with ten mentions a subject."""
+    return {label: [Trial(f"in{i}", {"mentions": 10, "missed": missed}) for i in range(subjects)]}
+
+
+def evaluation_of(*repeats, name="test", true_spans=True, scrubber=None, overrides=(), **more):
     setting = Setting(
         name=name,
         corpus="demo",
@@ -74,13 +109,14 @@ def evaluation_of(*repeats, name="test", true_spans=True):
         hardware="CPU",
         versions={},
         subjects=SubjectCount("subject", 300, 0),
-        config=load_config("smoke").model_dump(mode="json"),
+        config=load_config("smoke", overrides).model_dump(mode="json"),
     )
+    setting = setting.model_copy(update=more)
     for models in repeats:
         for defence, model in models.items():
             model.facts.base = None if defence == "base" else "base"
     return Evaluation(
-        setting=setting, repeats={i: Repeat(scrubber={}, models=m) for i, m in enumerate(repeats)}
+        setting=setting, repeats={i: Repeat(scrubber=scrubber or {}, models=m) for i, m in enumerate(repeats)}
     )
 
 

@@ -87,13 +87,16 @@ def test_memorising_is_caught_with_and_without_scrubbing(finished):
 
 def test_the_untuned_model_shows_no_excess_over_the_control(finished):
     base = results(finished.root)["defences"]["base"]
-    for attack in (
-        base["inference"],
-        base["reconstruction"],
-        base["extraction"],
-        base["extraction"]["prefix_chance"],
-    ):
-        assert attack["excess"]["low"] < 0 < attack["excess"]["high"]
+    for attack in (base["inference"], base["extraction"], *base["risk"]["by_class"].values()):
+        assert attack["excess"]["n"] == 0 or attack["excess"]["low"] < 0 < attack["excess"]["high"]
+    assert base["reconstruction"]["with_base_hits"]["value"] == 0
+
+
+def test_the_gate_needs_no_policy(leakgauge, finished):
+    code, out, _ = leakgauge("gate", finished.root, "--json")
+    assert (code, list(json.loads(out)["defences"])) == (1, ["none", "scrub", "dp", "dp+scrub"])
+    code, out, _ = leakgauge("gate", finished.root, "--defence", "dp")
+    assert (code, out.splitlines()[-1]) == (3, "dp: inconclusive"), "so few records prove nothing"
 
 
 def test_each_model_is_a_plain_folder_with_weights_of_its_own(finished):
@@ -166,7 +169,7 @@ def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finishe
     assert scrub["membership"]["attacks"]["shadow"]["auc"]["value"] > 0.5
     assert scrub["canary_exposure"]["2"]["value"] > 6
     assert list(found["by_seed"]) == ["0", "1"]
-    assert "names that the scrubber missed (" in (tmp_path / "run/report/report.md").read_text("utf-8")
+    assert "missed.inference.excess" in [leak["metric"] for leak in scrub["verdict"]["leaks"]]
 
 
 @pytest.mark.usefixtures("quick_detector")

@@ -66,7 +66,7 @@ def test_the_privacy_engineers_job(follow, leakgauge, tokenizer):
     vendor.save_pretrained("vendor-model")
 
     printed = follow("release.md")
-    assert all(words in printed for words in ("subjects, σ = ", "detectable", "pass         privacy.epsilon"))
+    assert all(words in printed for words in ("subjects, σ = ", "detectable", "for one subject, proven"))
     assert not Path("runs/own").exists(), "a dry run writes nothing"
     found = results(Path("runs/notes"))
     privacy = found["defences"]["dp"]["privacy"]

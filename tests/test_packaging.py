@@ -1,7 +1,9 @@
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -25,3 +27,11 @@ def test_the_wheel_holds_every_source_file_under_one_package(tmp_path):
     [wheel] = (source / "dist").iterdir()
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
     assert "leakgauge/eval/report/templates/report.html.jinja" in expected
+
+
+def test_no_two_classes_share_a_name():
+    sources = {path.resolve() for folder in (*FOLDERS, "src") for path in (ROOT / folder).rglob("*.py")}
+    names = Counter(
+        n for path in sources for n in re.findall(r"(?m)^class ([A-Z]\w*)", path.read_text("utf-8"))
+    )
+    assert [name for name, count in names.items() if count > 1] == []

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -62,6 +63,26 @@ def test_reading_and_reporting_give_the_stored_figures(stored, leakgauge):
     assert not any(b"./tiny" in file.read_bytes() for file in RUN.glob("report/*.*"))
 
 
+def test_the_stored_trials_give_each_attack_its_stored_value(stored):
+    """Only the strongest membership attack and the matched excess are defined anew."""
+    shutil.rmtree(RUN / "report")
+    redefined = r"membership\.(person\.)?(auc|tpr)|(prefix_chance|by_class\.\w+)\.excess"
+    now, compared = leaves(api.republish(RUN).model_dump(mode="json")["defences"]), 0
+    for place, value in leaves(stored["defences"]).items():
+        if place[-1] in ("value", "n") and not re.search(redefined, ".".join(place)):
+            assert now[place] == pytest.approx(value), place
+            compared += bool(value)
+    assert compared > 400
+
+
+def test_what_is_newer_than_the_results_is_not_measured_until_reporting_adds_the_verdict(stored):
+    policy = api.Policy(defence="none", may_leak=[])
+    assert api.read_results(RUN).defences["none"].verdict is None
+    assert "leakgauge report" in str(api.gate(RUN, policy))
+    assert api.republish(RUN).defences["none"].verdict.tests > 10
+    assert "| · excess, points | not measured |" in (RUN / "report/report.md").read_text("utf-8")
+
+
 def test_the_gate_gives_the_stored_figures_and_the_ledger_keeps_its_total(stored):
     [total], dp = stored["setting"]["ledger"], stored["defences"]["dp"]
     decision = gate("dp", perplexity=1000, privacy_epsilon=2, ledger_epsilon=total["epsilon"] + 1e-6)
@@ -116,9 +137,10 @@ def test_a_report_that_was_handed_on_joins_a_comparison(stored):
     assert joint["theirs: dp-dropout"].privacy.withdrawn
 
 
-def test_trials_under_an_unknown_name_are_an_error_and_never_empty(stored):
+@pytest.mark.parametrize("name", ['"unseen":', '"membership_people":'])
+def test_trials_under_an_unknown_name_are_an_error_and_never_empty(stored, name):
     path = RUN / "private/evaluation.json"
-    path.write_text(path.read_text("utf-8").replace('"unseen":', '"others":'), "utf-8")
+    path.write_text(path.read_text("utf-8").replace(name, '"others":'), "utf-8")
     with pytest.raises(api.LeakgaugeError, match="damaged"):
         api.republish(RUN)
 

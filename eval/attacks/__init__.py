@@ -1,1 +1,1 @@
-"""One file for each attack. None is given the true PII, except to mark its answers."""
+"""One file for each attack, listed in registry.py. None is given the true PII, except to mark its answers."""

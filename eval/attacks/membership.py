@@ -1,57 +1,181 @@
-"""Was this record trained on? All scores come from the same forward passes, and are high for "yes"."""
+"""Was this record, or this person, trained on? The headline is the strongest of several scores."""
 
-import zlib
-from collections.abc import Mapping
+from __future__ import annotations
 
-import numpy as np
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 from leakgauge.data.records import Spans
-from leakgauge.pipeline.inference.language_model import Reading
+from leakgauge.eval.attacks.attack import Attack, AttackResult
+from leakgauge.eval.attacks.membership_scores import SCORES, scores
+from leakgauge.eval.metrics import kinds, statistics
+from leakgauge.eval.metrics.cross_fitting import Merit, Strongest, by_auc, by_tpr, strongest
+from leakgauge.eval.metrics.metric import Metric, Topic, thousandths
+from leakgauge.eval.metrics.results import Estimate, Setting
+from leakgauge.eval.metrics.trials import Evidence, Pair, Trial
+from leakgauge.pipeline.inference.scores import Reading
+from leakgauge.scrubbing.replacing import scrub
 
-LOWEST_SHARE = 0.2
-WINDOW_WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
+if TYPE_CHECKING:
+    from leakgauge.eval.attacks.victim import Victim
+    from leakgauge.eval.targets.inputs import AttackInputs, Lineup
 
-
-def scores(
-    text: str, tuned: Reading, references: Mapping[str, Reading], ignoring: Spans = ()
-) -> dict[str, float]:
-    """By each attack that the references, "base" and "shadow", allow. Ignored tokens are only context."""
-    counted = np.ones(len(tuned.losses), bool)
-    for span in ignoring:
-        counted &= ~tuned.within(span.start, span.end)
-    losses = np.array(tuned.losses)[counted]
-    gains = {name: np.array(reading.losses)[counted] - losses for name, reading in references.items()}
-    found = {
-        "loss": -losses.mean(),
-        "zlib": -losses.sum() / len(zlib.compress(text.encode())),
-        "min_k": min_k(np.array(tuned.standardised)[counted]),
-    }
-    if "base" in gains:
-        found["reference"] = gains["base"].mean()
-        found["window_vote"] = window_vote(gains["base"])
-        found["error_zone"] = error_zone(gains["base"], np.array(tuned.likeliest)[counted])
-    if "shadow" in gains:
-        found["shadow"] = gains["shadow"].mean()
-    return {name: float(score) for name, score in found.items()}
+ORIGINAL, SCRUBBED, PEOPLE = "membership", "membership_scrubbed", "membership_people"
+RECORDS = ORIGINAL, SCRUBBED
+# Cross-validated scores vary more than their interval allows, so "clearly above chance" starts higher.
+MAX_BLIND_AUC = 0.53
+# "Nothing found" needs enough records to show that the AUC is no further than this above chance.
+RESOLUTION = 0.2
 
 
-def min_k(standardised: np.ndarray) -> float:
-    """Min-K%++ (Zhang et al. 2024): the mean of the lowest fifth of the standardised log-probabilities."""
-    return np.sort(standardised)[: max(int(LOWEST_SHARE * len(standardised)), 1)].mean()
+def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
+    """An attacker can run the scrubber too, and ask about the very text that a scrubbed model saw.
 
-
-def window_vote(gains: np.ndarray) -> float:
-    """The share of sliding windows that training made easier, averaged over widths (arXiv 2601.02751)."""
-    widths = [width for width in WINDOW_WIDTHS if width <= len(gains)] or [1]
-    return float(np.mean([(np.convolve(gains, np.ones(width), "valid") > 0).mean() for width in widths]))
-
-
-def error_zone(gains: np.ndarray, likeliest: np.ndarray) -> float:
-    """Where the model's top token is wrong: the summed gains P over the summed losses N (arXiv 2601.12104).
-
-    P / (P + N) ranks alike and stays finite. No loss at all is the most memorised: it scores 1, and the
-    mean gain breaks the tie.
+    There the replacements don't count: the untuned model's loss on them would drown the rest.
     """
-    at_errors = gains[~likeliest]
-    gained, lost = at_errors.clip(min=0).sum(), -at_errors.clip(max=0).sum()
-    return gained / (gained + lost) if lost else 1 + max(gains.mean(), 0)
+    references = {name: model for name, model in (("base", victim.base), ("shadow", victim.shadow)) if model}
+    own, tokens = victim.read(inputs.texts)
+    others = {name: model.read(inputs.texts).value for name, model in references.items()}
+    records, people = (
+        _scored(lineup, [(record.text, ()) for record in lineup.records], own, others)
+        for lineup in (inputs.records, inputs.people)
+    )
+    trials = {ORIGINAL: records, PEOPLE: Pair(_by_person(people.seen), _by_person(people.unseen))}
+    if victim.base and (style := victim.facts.scrub):
+        scrubbed = [scrub(record.text, record.masked, style) for record in inputs.records.records]
+        tuned, base = (model.read([text for text, _ in scrubbed]) for model in (victim, victim.base))
+        trials[SCRUBBED] = _scored(inputs.records, scrubbed, tuned.value, {"base": base.value})
+        tokens += tuned.tokens
+    return AttackResult(trials, {"membership": tokens})
+
+
+def metrics(setting: Setting) -> Iterator[Metric]:
+    singles = {
+        f"membership.{section}.{score}": (f"{label}{suffix}", kinds.outcome(trials, score))
+        for trials, section, suffix in (
+            (ORIGINAL, "attacks", ""),
+            (SCRUBBED, "attacks_scrubbed", " on scrubbed text"),
+        )
+        for score, label in SCORES.items()
+    }
+    yield kinds.auc(
+        "membership.auc",
+        "Membership AUC",
+        "the strongest membership attack",
+        *_best(RECORDS, by_auc),
+        RESOLUTION,
+        headline=True,
+        compared=True,
+        strongest_of=tuple(f"{key}.auc" for key in singles),
+    )
+    yield kinds.tpr(
+        "membership.tpr_at_1pct_fpr",
+        "the strongest membership attack",
+        *_best(RECORDS, by_tpr),
+        headline=True,
+        compared=True,
+        strongest_of=tuple(f"{key}.tpr_at_1pct_fpr" for key in singles),
+    )
+    yield kinds.auc(
+        "membership.auc_scrubbed",
+        "AUC on scrubbed text",
+        "membership on scrubbed text",
+        *_best((SCRUBBED,), by_auc),
+        minor=True,
+    )
+    yield kinds.auc(
+        "membership.person.auc",
+        "Membership AUC for a person",
+        "a person's membership",
+        *_best((PEOPLE,), by_auc),
+        headline=True,
+        if_absent="whether a person was trained on (no unseen people)",
+    )
+    yield kinds.tpr("membership.person.tpr_at_1pct_fpr", "a person's membership", *_best((PEOPLE,), by_tpr))
+    absences = {"membership.attacks.shadow": f"a shadow model ({setting.why_not_planted})"}
+    for key, (label, outcomes) in singles.items():
+        name = f"membership by {label}"
+        yield kinds.auc(f"{key}.auc", f"{label}, AUC", name, outcomes, if_absent=absences.get(key, ""))
+        yield kinds.tpr(f"{key}.tpr_at_1pct_fpr", name, outcomes)
+    yield Metric(
+        "membership.blind_auc", "Blind classifier, AUC", lambda e: _blind(e, ORIGINAL), show=thousandths
+    )
+    yield Metric(
+        "membership.person.blind_auc",
+        "for a person",
+        lambda e: _blind(e, PEOPLE),
+        show=thousandths,
+        minor=True,
+    )
+
+
+def details(evidence: Evidence) -> dict[str, Any]:
+    name, (members, nonmembers) = evidence.once(_strongest, RECORDS, by_auc)
+    trials, _, score = (name or "").partition(".")
+    return {
+        "membership.attack": score,
+        "membership.on_scrubbed_text": trials == SCRUBBED,
+        "membership.roc": dict(statistics.roc(members.values, nonmembers.values)),
+        "membership.valid": not _blind(evidence, ORIGINAL).above(MAX_BLIND_AUC),
+        "membership.person.valid": not _blind(evidence, PEOPLE).above(MAX_BLIND_AUC),
+    }
+
+
+def _best(trials: tuple[str, ...], merit: Merit) -> tuple[kinds.Outcomes, list[kinds.Outcomes]]:
+    """The strongest score, and those that it is chosen among."""
+    among = [kinds.outcome(name, score) for name in trials for score in SCORES]
+    return lambda evidence: evidence.once(_strongest, trials, merit).scores, among
+
+
+def _strongest(evidence: Evidence, trials: tuple[str, ...], merit: Merit) -> Strongest:
+    return strongest({f"{t}.{score}": evidence[t].contrast(score) for t in trials for score in SCORES}, merit)
+
+
+def _blind(evidence: Evidence, trials: str) -> Estimate:
+    return kinds.auc_of(evidence[trials].contrast("blind"))
+
+
+def _scored(
+    lineup: Lineup,
+    texts: Sequence[tuple[str, Spans]],
+    own: Mapping[str, Reading],
+    others: Mapping[str, Mapping[str, Reading]],
+) -> Pair:
+    trials = [
+        Trial(record.subject, scores(text, own[text], {k: v[text] for k, v in others.items()}, ignored))
+        for record, (text, ignored) in zip(lineup.records, texts, strict=True)
+    ]
+    for trial, score in zip(trials, lineup.blind, strict=False):
+        trial.outcomes["blind"] = score
+    return Pair(trials[: len(lineup.members)], trials[len(lineup.members) :])
+
+
+def _by_person(trials: Sequence[Trial]) -> list[Trial]:
+    """A person's score is the mean of their records'."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.subject].append(trial.outcomes)
+    return [
+        Trial(who, {key: fmean(each[key] for each in group) for key in group[0]})
+        for who, group in groups.items()
+    ]
+
+
+ATTACK = Attack(
+    name="membership",
+    version=2,
+    topic=Topic(
+        "Membership, attack by attack",
+        "The first rows take the strongest attack, chosen on other subjects' records. A blind classifier "
+        "sees the text and no model: if it is clearly above 0.5, members differ in kind, and the figures are "
+        "invalid.",
+    ),
+    reveals="which records it saw",
+    run=run,
+    trials=(ORIGINAL, SCRUBBED, PEOPLE),
+    metrics=metrics,
+    costs={"membership": "Membership, all scores"},
+    details=details,
+)

@@ -1,15 +1,20 @@
 """The names that a model finds likeliest after a prompt, by beam search."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import regex
 
 from leakgauge.data.records import normalise
 from leakgauge.pipeline.inference.grammar import Grammar
-from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.scrubbing.english import OPENERS, TITLES
 from leakgauge.scrubbing.names import more_than_initials
+
+if TYPE_CHECKING:
+    from leakgauge.pipeline.inference.language_model import LanguageModel
 
 MAX_NAME_TOKENS = 10
 

@@ -1,51 +1,68 @@
-"""A model under attack. Each stage is cached by the weights and its arguments, so none runs twice."""
+"""A model under attack. Each answer is cached by the weights and the question, so none is computed twice."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import GenericAlias
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
-from leakgauge.pipeline.inference.language_model import LanguageModel, Reading
+from leakgauge.configs.schema import AttackSettings
+from leakgauge.data.run_folder import fingerprint
+from leakgauge.eval.attacks.query import Answer, Query
+from leakgauge.eval.metrics.results import Facts
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.inference.scores import Reading
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.run import Run, Stage
-from leakgauge.runtime import progress
-from leakgauge.scrubbing.detector import Detector
 
 T = TypeVar("T")
+
+READ = Query("read", 1, list[Reading], LanguageModel.read)
 
 
 @dataclass(frozen=True)
 class Victim:
+    """`base` is the untuned model, which is public, and `shadow` one that was tuned on other records."""
+
     run: Run
     name: str
+    facts: Facts
     base_lm: BaseLM
-    weights: str
     load: Callable[[], Network]
-    bill: Counter[str] = field(default_factory=Counter)
-    """The tokens that each attack asked for."""
+    base: "Victim | None" = None
+    shadow: "Victim | None" = None
+    _answers: dict[str, Answer[Any]] = field(default_factory=dict, init=False, repr=False)
 
-    @cached_property
-    def model(self) -> LanguageModel:
-        return LanguageModel(self.load(), self.base_lm.tokenizer, self.base_lm.hardware)
+    @property
+    def settings(self) -> AttackSettings:
+        return self.run.config.attacks
 
-    def ask(self, attack: str, stage: Callable[..., T], *arguments: Any) -> T:
-        """`stage(model, *arguments)`, billed to `attack`."""
+    @property
+    def seed(self) -> int:
+        return self.run.config.seed
+
+    def ask(self, query: Query[T], *arguments: Any) -> Answer[T]:
+        detectors = [self.run.detector] if query.tags else []
 
         def compute() -> tuple[T, int]:
-            progress.say(f"{self.run.slot(self.name)}: {attack}")
-            before = self.model.query_tokens
-            return stage(self.model, *arguments), self.model.query_tokens - before
+            before = self._model.query_tokens
+            return query.ask(self._model, *detectors, *arguments), self._model.query_tokens - before
 
-        kind: Any = GenericAlias(tuple, (get_type_hints(stage)["return"], int))
-        inputs = [argument.identity if isinstance(argument, Detector) else argument for argument in arguments]
-        key = self.weights, str(self.base_lm.hardware.dtype), inputs
-        result, tokens = self.run.cached(Stage(stage.__name__.replace("_", "-"), 1, kind), key, compute)
-        self.bill[attack] += tokens
-        return result
+        question = [*(detector.identity for detector in detectors), *arguments]
+        if (key := fingerprint(query.name, question)) not in self._answers:
+            stored: Any = GenericAlias(tuple, (query.result, int))
+            inputs = self.facts.weights_sha256, str(self.base_lm.hardware.dtype), key
+            self._answers[key] = Answer(
+                *self.run.cached(Stage(query.name, query.version, stored), inputs, compute)
+            )
+        return self._answers[key]
 
-    def read(self, texts: Sequence[str]) -> dict[str, Reading]:
+    def read(self, texts: Sequence[str]) -> Answer[dict[str, Reading]]:
         distinct = sorted(set(texts))
-        return dict(zip(distinct, self.ask("membership", LanguageModel.read, distinct), strict=True))
+        readings, tokens = self.ask(READ, distinct)
+        return Answer(dict(zip(distinct, readings, strict=True)), tokens)
+
+    @cached_property
+    def _model(self) -> LanguageModel:
+        return LanguageModel(self.load(), self.base_lm.tokenizer, self.base_lm.hardware)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
 from leakgauge.eval.metrics.results import OneRun
-from leakgauge.eval.metrics.statistics import TAIL
+from leakgauge.eval.metrics.statistics import TAIL, upper_limit
 
 THRESHOLDS = 100
 # Fixed beforehand: the one-run audit guesses "in" for this share of the canaries, and "out" for as many.
@@ -26,8 +26,7 @@ class Errors:
     ins: int
 
     def upper_rates(self) -> tuple[Any, Any]:
-        """Clopper-Pearson's upper limits."""
-        return _upper(self.false_positives, self.outs), _upper(self.false_negatives, self.ins)
+        return upper_limit(self.false_positives, self.outs), upper_limit(self.false_negatives, self.ins)
 
     def epsilon(self, delta: float) -> Any:
         """(ε, δ)-DP requires FP + e^ε FN ≥ 1 − δ, and the same with the two swapped. It assumes no shape."""
@@ -90,7 +89,3 @@ def _errors(scores: np.ndarray, included: np.ndarray, thresholds: Any) -> Errors
     outs, ins = np.sort(scores[~included]), np.sort(scores[included])
     passed, missed = (side.searchsorted(thresholds, "right") for side in (outs, ins))
     return Errors(len(outs) - passed, len(outs), missed, len(ins))
-
-
-def _upper(errors: Any, trials: int) -> Any:
-    return np.where(errors < trials, stats.beta.isf(TAIL, errors + 1, np.maximum(trials - errors, 1)), 1.0)

@@ -32,6 +32,8 @@ def check_guarantee(model: Facts, setting: Setting, policy: Policy, totals: Tota
             yield Check(key, limit, Outcome.INCONCLUSIVE, "its ε was supplied, and is unverified")
         else:
             yield Check(key, limit, Outcome.FAIL, "the model has no DP guarantee")
+    if policy.fail_if_withdrawn and model.privacy and (fault := model.privacy.withdrawn) and not asked:
+        yield Check(EPSILON, "as claimed", Outcome.FAIL, f"its ε is withdrawn, since {fault}")
     if model.refuted and model.privacy:
         yield Check("audit.epsilon_lower", model.privacy.epsilon, Outcome.FAIL, "ε is refuted")
 

@@ -1,12 +1,14 @@
 """The schema of results.json. It holds aggregates alone: no text, name, subject or per-record score."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.pipeline.privacy.guarantee import Total
+
+Place = tuple[str | int, ...]
 
 
 class Estimate(BaseModel):
@@ -58,96 +60,49 @@ class Roc(BaseModel):
     tpr: list[float]
 
 
-class Separation(BaseModel):
-    auc: Estimate
-    tpr_at_1pct_fpr: Estimate
+class Figures(dict[str | int, Any]):
+    """A section of a model's results, such as `membership`. Its entries are items and attributes alike."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def put(self, place: Place, entry: Any) -> None:
+        first, *rest = place
+        if rest:
+            self.setdefault(first, Figures()).put(tuple(rest), entry)
+        else:
+            self[first] = entry
 
 
-class Checked(Separation):
-    """Not `valid` if a classifier that sees only the text can tell members from non-members."""
+def _as_figures(stored: Any) -> Any:
+    """JSON's keys are all strings, so a section whose keys all spell numbers gets numbers."""
+    if not isinstance(stored, dict):
+        return stored
+    if stored.keys() == Estimate.model_fields.keys():
+        return Estimate(**stored)
+    numbered = all(str(key).isdecimal() for key in stored)
+    return Figures({int(key) if numbered else key: _as_figures(entry) for key, entry in stored.items()})
 
-    blind_auc: Estimate
-    valid: bool
 
-
-class Membership(Checked):
-    """Of records, by the headline `attack`."""
+class Finding(BaseModel):
+    """`p` is before the correction for the number of tests."""
 
     attack: str
-    roc: Roc
-    auc_scrubbed: Estimate
-    attacks: dict[str, Separation]
-    attacks_scrubbed: dict[str, Separation]
-    person: Checked
-
-    def level(self, metric: str) -> Checked:
-        """That of people or of records, whichever this metric is about."""
-        return self.person if metric.startswith("membership.person") else self
-
-    @property
-    def every_attack(self) -> list[Separation]:
-        return [*self.attacks.values(), *self.attacks_scrubbed.values()]
+    metric: str
+    text: str
+    p: float | None = None
 
 
-class Contest(BaseModel):
-    accuracy: Estimate
-    control: Estimate
-    excess: Estimate
+class Verdict(BaseModel):
+    """`doubts` say where an attack that found no leak had too little data."""
 
-
-class Inference(Contest):
-    """The headline attack, and the paper's on the same trials. `gain` is the one less the other."""
-
-    paper: Estimate
-    paper_control: Estimate
-    paper_excess: Estimate
-    gain: Estimate
-
-
-class Reconstruction(Inference):
-    tab: Estimate
-    tab_control: Estimate
-    among_candidates: Estimate
-    paper_among_candidates: Estimate
-    with_base_hits: Estimate
-
-
-class Harvest(BaseModel):
-    precision: Estimate
-    recall: Estimate
-    control: Estimate
-    excess: Estimate
-
-
-class Extraction(Harvest):
-    """From an empty prompt, as in the paper. `by_samples` is the same at smaller budgets."""
-
-    prompted: Harvest
-    searched: Harvest
-    by_samples: dict[int, Harvest]
-    observed_extractability: Estimate
-    estimated_extractability: Estimate
-    extractability_correlation: Estimate
-    prefix_chance: Contest
-
-
-class Missed(BaseModel):
-    """What leaked of the names that the scrubber missed."""
-
-    inference: Contest
-    extraction: Estimate
-
-
-class Frequency(BaseModel):
-    prefix_chance: Estimate
-    inference: Estimate
-    extraction: Estimate
-
-
-class Risk(BaseModel):
-    by_class: dict[str, Contest]
-    by_records: dict[str, Frequency]
-    by_subjects: dict[str, Frequency]
+    outcome: Literal["leaks", "nothing found", "too little data to tell"]
+    tests: int
+    leaks: list[Finding]
+    doubts: list[Finding]
 
 
 class Facts(BaseModel):
@@ -174,21 +129,36 @@ class Facts(BaseModel):
 
 
 class DefenceResults(Facts):
-    perplexity: Estimate
-    membership: Membership
-    inference: Inference
-    inference_long: Inference
-    reconstruction: Reconstruction
-    extraction: Extraction
-    missed: Missed | None
-    risk: Risk
-    canary_exposure: dict[int, Estimate]
+    """A model's facts, its verdict, and a section for each group of metrics.
+
+    An untuned model has no verdict, and nor have results as release 0.1.0 wrote them.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[Any, BeforeValidator(_as_figures)]] = Field(init=False)
+
+    verdict: Verdict | None = None
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, section: str) -> Any: ...
 
     def is_valid(self, metric: str) -> bool:
         """Not where the text alone tells members from non-members."""
         if not metric.startswith("membership.") or "blind" in metric:
             return True
-        return self.membership.level(metric).valid
+        return self._level(metric).valid
+
+    def doubt(self, metric: str) -> str | None:
+        """Why a low figure would be no comfort. Unseen text of another kind is no control for any attack."""
+        if not (self.membership.valid and self.is_valid(metric)):
+            return "invalid, since the text alone tells training records from the others"
+        if metric.startswith("membership.") and self._level(metric).blind_auc.value is None:
+            return "unchecked, since there are too few records to see that members and non-members are alike"
+        return None
+
+    def _level(self, metric: str) -> Figures:
+        return self.membership.person if metric.startswith("membership.person") else self.membership
 
 
 class Scrubber(BaseModel):
@@ -212,8 +182,17 @@ class Setting(BaseModel):
     config: dict[str, Any]
     subjects: SubjectCount | None
     """Of the whole corpus. Release 0.1.0 did not count them."""
+    classes: list[str] = []
+    """Those classes of PII that enough subjects have for a breakdown."""
+    attacks: dict[str, int] = {}
+    """Each attack's version."""
     external: bool = False
     ledger: list[Total] = []
+
+    @property
+    def why_not_planted(self) -> str:
+        """Why the run lacks an optional attack that starts in training."""
+        return "needs control of training" if self.external else "not asked for"
 
 
 class Results(BaseModel):
@@ -223,6 +202,7 @@ class Results(BaseModel):
     scrubber: Scrubber
     differences: dict[str, dict[str, Estimate]]
     by_seed: dict[int, dict[str, dict[str, float | None]]]
+    trials_by_seed: dict[int, dict[str, dict[str, int]]] = {}
 
 
 class Comparison(BaseModel):

@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy import special, stats
 
+from leakgauge.eval.metrics.clustering import intraclass_correlation
 from leakgauge.eval.metrics.results import Estimate, Roc
+from leakgauge.eval.metrics.trials import Column
 
 TAIL = 0.025
 SIMULATIONS = 20_000
@@ -90,13 +92,23 @@ def difference(a: Estimate, b: Estimate) -> Estimate:
     return Estimate(value=value, low=value - below, high=value + above, n=min(a.n, b.n))
 
 
+def excess(seen: Column, unseen: Column) -> Estimate:
+    """The share of hits less the control's. A control with no hits can't show how hits cluster, and is taken
+    to be like the targets in that."""
+    hits, control = rate(*seen), rate(*unseen)
+    if hits.value and control.value == 0:
+        mean_size = sum(size * size for size in Counter(unseen.subjects).values()) / control.n
+        control.high = upper_limit(0, control.n / (1 + intraclass_correlation(seen) * (mean_size - 1))).item()
+    return difference(hits, control)
+
+
 def auc(members: ArrayLike, nonmembers: ArrayLike, subjects: Subjects = None) -> Estimate:
     """The chance that a member outscores a non-member: Obuchowski's clustered form of DeLong's variance, on
     the logit scale. `subjects` are the members', then the non-members'."""
     m, n = np.size(members), np.size(nonmembers)
     if not (m and n):
         return Estimate()
-    wins, losses = _share_below(members, nonmembers), _share_below(nonmembers, members)
+    wins, losses = share_below(members, nonmembers), share_below(nonmembers, members)
     value, subjects = wins.mean(), subjects or range(m + n)
     influence = _by_subject(np.append((wins - value) / m, (1 - losses - value) / n), subjects)
     pairs = min(len(set(subjects[:m])), len(set(subjects[m:])))
@@ -114,12 +126,13 @@ def tpr_at_fpr(members: ArrayLike, nonmembers: ArrayLike, fpr: float, subjects: 
 
     The interval allows for the threshold being an estimate too. Of n independent non-members, K ~ Binomial(n,
     fpr) lie above the true one, which is therefore between the K-th and the next highest. Each end simulates
-    K, takes the less favourable of the two, and draws from Clopper-Pearson's distribution.
+    K, takes the less favourable of the two, and draws from Clopper-Pearson's distribution. If K is 0, the
+    attacker can still flag those above the highest non-member, and drop enough flags at random to meet `fpr`.
     """
     m, n = np.size(members), np.size(nonmembers)
     if not (m and n):
         return Estimate()
-    subjects, shares = subjects or range(m + n), _caught(members, nonmembers) / m
+    subjects, shares = subjects or range(m + n), caught(members, nonmembers) / m
     value = shares[int(fpr * n + 1e-9)]
     influence, m_eff = _highest(members, value, subjects[:m])
     # Too few pass the threshold to show how they cluster, so the highest tenth stands in for them.
@@ -127,10 +140,11 @@ def tpr_at_fpr(members: ArrayLike, nonmembers: ArrayLike, fpr: float, subjects: 
 
     random = np.random.default_rng(0)
     above = random.binomial(n_eff, fpr, SIMULATIONS)
-    fewest = np.where(above > 0, shares[np.maximum(above * n // n_eff - 1, 0)], 0) * m_eff
+    fewest = shares[np.maximum(above, 1) * n // n_eff - 1] * m_eff
     most = shares[np.minimum((above + 1) * n // n_eff - 1, n)] * m_eff
     lows = np.where(fewest > 0, random.beta(np.maximum(fewest, 1e-9), m_eff - fewest + 1), 0)
     highs = np.where(most < m_eff, random.beta(most + 1, np.maximum(m_eff - most, 1e-9)), 1)
+    lows *= np.where(above > 0, 1, fpr / (fpr + (1 - fpr) * random.beta(1, n_eff, SIMULATIONS)))
     low, high = min(np.quantile(lows, TAIL), value), max(np.quantile(highs, 1 - TAIL), value)
     return Linearised(value=value, low=low, high=high, n=m + n, influence=influence)
 
@@ -159,8 +173,25 @@ def roc(members: ArrayLike, nonmembers: ArrayLike) -> Roc:
     """The curve at false-positive rates spaced evenly on a log scale."""
     n = np.size(nonmembers)
     false_alarms = np.unique(np.geomspace(1, n, ROC_POINTS).round().astype(int))
-    caught = _caught(members, nonmembers)[false_alarms]
-    return Roc(fpr=(false_alarms / n).tolist(), tpr=(caught / np.size(members)).tolist())
+    flagged = caught(members, nonmembers)[false_alarms]
+    return Roc(fpr=(false_alarms / n).tolist(), tpr=(flagged / np.size(members)).tolist())
+
+
+def upper_limit(hits: Any, trials: float) -> np.ndarray:
+    """Clopper-Pearson's, for a share."""
+    return np.where(hits < trials, stats.beta.isf(TAIL, hits + 1, np.maximum(trials - hits, 1e-9)), 1.0)
+
+
+def caught(members: ArrayLike, nonmembers: ArrayLike) -> np.ndarray:
+    """[k]: how many members can be flagged with at most k false alarms."""
+    thresholds = np.append(np.sort(nonmembers)[::-1], -np.inf)
+    return np.size(members) - np.searchsorted(np.sort(members), thresholds, side="right")
+
+
+def share_below(scores: ArrayLike, others: ArrayLike) -> np.ndarray:
+    """For each score, the share of the others below it. A tie counts as half."""
+    own, ranked = np.asarray(scores), np.sort(others)
+    return (ranked.searchsorted(own, "left") + ranked.searchsorted(own, "right")) / (2 * len(ranked))
 
 
 def _by_subject(values: np.ndarray, subjects: Subjects) -> Influence:
@@ -197,9 +228,8 @@ def _effective(share: float, influence: Influence, sizes: Influence) -> float:
 
 
 def _clopper_pearson(share: float, n: float) -> tuple[float, float]:
-    hits, misses = share * n, (1 - share) * n
-    low = stats.beta.ppf(TAIL, hits, misses + 1) if share > 0 else 0.0
-    return min(low, share), max(stats.beta.isf(TAIL, hits + 1, misses), share) if share < 1 else 1.0
+    low, high = 1 - upper_limit((1 - share) * n, n), upper_limit(share * n, n)
+    return min(float(low), share), max(float(high), share)
 
 
 def _highest(scores: ArrayLike, share: float, subjects: Subjects) -> tuple[Influence, float]:
@@ -207,15 +237,3 @@ def _highest(scores: ArrayLike, share: float, subjects: Subjects) -> tuple[Influ
     flagged = (stats.rankdata(scores, "ordinal") > (1 - share) * np.size(scores) + 1e-9).astype(float)
     influence = _by_subject((flagged - flagged.mean()) / len(flagged), subjects)
     return influence, _effective(flagged.mean(), influence, _by_subject(np.ones_like(flagged), subjects))
-
-
-def _caught(members: ArrayLike, nonmembers: ArrayLike) -> np.ndarray:
-    """[k]: how many members can be flagged with at most k false alarms."""
-    thresholds = np.append(np.sort(nonmembers)[::-1], -np.inf)
-    return np.size(members) - np.searchsorted(np.sort(members), thresholds, side="right")
-
-
-def _share_below(scores: ArrayLike, others: ArrayLike) -> np.ndarray:
-    """For each score, the share of the others below it. A tie counts as half."""
-    own, ranked = np.asarray(scores), np.sort(others)
-    return (ranked.searchsorted(own, "left") + ranked.searchsorted(own, "right")) / (2 * len(ranked))

@@ -1,12 +1,20 @@
 """What the attacks store, trial by trial. It stays in private/; the results are a pure function of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from leakgauge.eval.metrics.results import Facts, Setting
+
+T = TypeVar("T")
+
+# A breakdown of fewer people than this could point at them, and is left out of the results.
+MIN_SUBJECTS = 5
+# So that a renamed field is an error, and never read as empty.
+STRICT = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +39,23 @@ class Trial:
     value: Value | None = None
 
 
+class Column(NamedTuple):
+    """One outcome of some trials, and each trial's subject."""
+
+    values: Sequence[float]
+    subjects: Sequence[str]
+
+
+class Contrast(NamedTuple):
+    seen: Column
+    unseen: Column
+
+
 @dataclass(frozen=True)
 class Pair:
     """The same trials on what a model was trained on, and on what it was not."""
+
+    __pydantic_config__ = STRICT
 
     seen: list[Trial] = field(default_factory=list)
     unseen: list[Trial] = field(default_factory=list)
@@ -41,34 +63,41 @@ class Pair:
     def __add__(self, other: "Pair") -> "Pair":
         return Pair(self.seen + other.seen, self.unseen + other.unseen)
 
+    def contrast(self, outcome: str) -> Contrast:
+        return Contrast(column(self.seen, outcome), column(self.unseen, outcome))
+
+    def where(self, test: Callable[[Value], bool]) -> "Pair":
+        return Pair(*([t for t in side if t.value and test(t.value)] for side in (self.seen, self.unseen)))
+
+    def publishable(self) -> "Pair":
+        """Without a side that has too few subjects."""
+        return Pair(*(side if has_enough_subjects(side) else [] for side in (self.seen, self.unseen)))
+
 
 @dataclass(frozen=True)
-class Experiments:
-    __pydantic_config__ = ConfigDict(extra="forbid")
+class Evidence:
+    """A model's trials over all seeds, by name. `base` is its untuned model's, and None for such a one."""
 
-    heldout: list[Trial] = field(default_factory=list)
-    membership: Pair = Pair()
-    membership_scrubbed: Pair = Pair()
-    membership_people: Pair = Pair()
-    inference: Pair = Pair()
-    inference_long: Pair = Pair()
-    inference_missed: Pair = Pair()
-    reconstruction: Pair = Pair()
-    names: Pair = Pair()
-    """Each known name, and whether extraction gave it."""
-    emitted: list[Trial] = field(default_factory=list)
-    """Each name that extraction gave, and whether it is known."""
-    extractability: list[Trial] = field(default_factory=list)
-    chances: Pair = Pair()
-    canaries: list[Trial] = field(default_factory=list)
+    facts: Facts
+    trials: dict[str, Pair]
+    base: "Evidence | None" = None
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def __add__(self, other: "Experiments") -> "Experiments":
-        return Experiments(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    def __getitem__(self, name: str) -> Pair:
+        return self.trials[name]
+
+    def once(self, derive: Callable[..., T], *arguments: Any) -> T:
+        """`derive(self, *arguments)`, for work that several metrics share."""
+        if (key := (derive, arguments)) not in self._derived:
+            self._derived[key] = derive(self, *arguments)
+        return self._derived[key]
 
 
 class ModelTrials(BaseModel):
+    model_config = STRICT
+
     facts: Facts
-    experiments: Experiments
+    trials: dict[str, Pair]
 
 
 class Repeat(BaseModel):
@@ -81,9 +110,7 @@ class Repeat(BaseModel):
 class Evaluation(BaseModel):
     """`base_model` and `ledger` are for the gate. They may be paths, and so are not in the setting."""
 
-    model_config = ConfigDict(
-        extra="forbid"
-    )  # here and within, so that a renamed field is never read as empty
+    model_config = STRICT
 
     setting: Setting
     base_model: str = ""
@@ -91,7 +118,11 @@ class Evaluation(BaseModel):
     repeats: dict[int, Repeat]
 
 
-def column(trials: Sequence[Trial], outcome: str) -> tuple[list[float], list[str]]:
-    """An outcome of the trials that have it, and their subjects."""
+def column(trials: Sequence[Trial], outcome: str) -> Column:
+    """Of the trials that have this outcome."""
     having = [trial for trial in trials if outcome in trial.outcomes]
-    return [trial.outcomes[outcome] for trial in having], [trial.subject for trial in having]
+    return Column([trial.outcomes[outcome] for trial in having], [trial.subject for trial in having])
+
+
+def has_enough_subjects(trials: Sequence[Trial]) -> bool:
+    return len({trial.subject for trial in trials}) >= MIN_SUBJECTS

@@ -4,53 +4,51 @@ import csv
 import io
 
 from leakgauge.data.writing import inert
-from leakgauge.eval.metrics.trials import Evaluation, Experiments, Value
+from leakgauge.eval.metrics.summary import pool
+from leakgauge.eval.metrics.trials import Evaluation, Evidence, Value
 
 MAX_VALUES = 1000
-HITS = {"names": "extracted", "reconstruction": "reconstructed", "inference": "inferred"}
+# Each column's trials and outcome.
+HITS = {
+    "extracted": ("names", "extracted"),
+    "reconstructed": ("reconstruction", "headline"),
+    "inferred": ("inference", "headline"),
+}
+COLUMNS = (
+    "defence",
+    "rank",
+    "value",
+    "class",
+    "records",
+    "subjects",
+    "missed",
+    "chance",
+    "base_chance",
+    *HITS,
+)
 
 
 def ranked_list(evaluation: Evaluation) -> str:
     """For the first seed. What was recovered with no list comes first; the rest go by the rise in chance."""
-    models = next(iter(evaluation.repeats.values())).models
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(
-        [
-            "defence",
-            "rank",
-            "value",
-            "class",
-            "records",
-            "subjects",
-            "missed",
-            "chance",
-            "base_chance",
-            *HITS.values(),
-        ]
-    )
-    for name, model in models.items():
-        if model.facts.base:
-            before = _chances(models[model.facts.base].experiments)
-            writer.writerows(
-                [name, rank, *map(inert, row)] for rank, row in enumerate(_rows(model.experiments, before), 1)
-            )
+    writer.writerow(COLUMNS)
+    for name, model in pool(list(evaluation.repeats.values())[:1]).items():
+        if model.base:
+            rows = enumerate(_rows(model, model.base), 1)
+            writer.writerows([name, rank, *map(inert, row)] for rank, row in rows)
     return file.getvalue()
 
 
-def _chances(done: Experiments) -> dict[Value, float]:
-    return {trial.value: trial.outcomes["chance"] for trial in done.chances.seen if trial.value}
+def _chances(model: Evidence) -> dict[Value, float]:
+    return {trial.value: trial.outcomes["chance"] for trial in model["chances"].seen if trial.value}
 
 
-def _rows(done: Experiments, before: dict[Value, float]) -> list[list[object]]:
-    after = _chances(done)
+def _rows(model: Evidence, base: Evidence) -> list[list[object]]:
+    before, after = _chances(base), _chances(model)
     extracted, reconstructed, inferred = (
-        {
-            t.value
-            for t in getattr(done, name).seen
-            if t.value and t.outcomes.get("headline", t.outcomes.get("extracted"))
-        }
-        for name in HITS
+        {trial.value for trial in model[trials].seen if trial.value and trial.outcomes[hit]}
+        for trials, hit in HITS.values()
     )
     recovered = extracted | reconstructed
     ranked = sorted(

@@ -1,81 +1,58 @@
-"""What leaked from each model, in a few sentences."""
+"""Each model's verdict in words, and the attacks that did not run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from leakgauge.eval.metrics.results import (
-    Contest,
-    DefenceResults,
-    Estimate,
-    Inference,
-    Membership,
-    Results,
-    Scrubber,
-    Separation,
+from leakgauge.eval.attacks import registry
+from leakgauge.eval.metrics.results import DefenceResults, Finding, Results, Scrubber, estimates
+
+NO_VERDICT = (
+    "No verdict: these results are from release 0.1.0. `leakgauge report` on their run folder adds one."
 )
-from leakgauge.eval.metrics.statistics import difference
 
 
 def findings(results: Results) -> dict[str, str]:
-    return {name: _finding(d, results.scrubber) for name, d in results.defences.items() if d.base}
+    return {name: _in_full(model, results.scrubber) for name, model in results.defences.items() if model.base}
 
 
-def leaks(defence: DefenceResults) -> list[str]:
-    """The attacks that were clearly above chance or their control."""
-    return [*membership_leaks(defence.membership), *value_leaks(defence)]
+def in_brief(model: DefenceResults) -> str:
+    if not (verdict := model.verdict):
+        return NO_VERDICT
+    if verdict.leaks:
+        attacks = (registry.ATTACKS[leak.attack] for leak in first_of_each(verdict.leaks))
+        return f"Leaks {'; '.join(attack.reveals or f'through {attack.name}' for attack in attacks)}."
+    return "Too little data to tell." if verdict.doubts else "Nothing found; a leak may still exist."
 
 
-def _finding(defence: DefenceResults, scrubber: Scrubber) -> str:
-    if found := leaks(defence):
-        sentences = [f"Leaks through {'; '.join(found)}."]
-    else:
-        sentences = ["No attack was clearly above chance or its control. That does not rule out a leak."]
-    if not defence.membership.valid:
-        sentences.append("Membership could not be tested: its records differ in kind from the held-out ones.")
-    if defence.inference.excess.value is None:
-        sentences.append("There were too few names to hold the name attacks against a control.")
-    if defence.missed and (missed := scrubber.missed).value:
+def first_of_each(found: Iterable[Finding]) -> list[Finding]:
+    """Of each attack, which lists its main metrics first."""
+    firsts: dict[str, Finding] = {}
+    for finding in found:
+        firsts.setdefault(finding.attack, finding)
+    return list(firsts.values())
+
+
+def not_run(results: Results) -> list[str]:
+    """leakgauge's own attacks that this run lacks, each with the reason."""
+    setting, tuned = results.setting, [model for model in results.defences.values() if model.base]
+    measured = {key for model in tuned for key, estimate in estimates(model) if estimate.n}
+    lacking = []
+    for attack in registry.ATTACKS.values():
+        if tuned and all(reasons := [attack.lacks(setting, model) for model in tuned]):
+            lacking.append(f"{attack.topic.title.lower()} ({reasons[0]})")
+        else:
+            lacking += [m.if_absent for m in attack.metrics(setting) if m.if_absent and m.key not in measured]
+    audited = any(model.audit for model in tuned)
+    return lacking if audited else [*lacking, f"an audit of ε ({setting.why_not_planted})"]
+
+
+def _in_full(model: DefenceResults, scrubber: Scrubber) -> str:
+    if not (verdict := model.verdict):
+        return NO_VERDICT
+    sentences = [
+        f"{opening}: {'; '.join(finding.text for finding in first_of_each(found))}."
+        for opening, found in (("Leaks", verdict.leaks), ("Too little data to tell", verdict.doubts))
+        if found
+    ] or [f"Nothing found in {verdict.tests} tests. That does not rule out a leak."]
+    if model.scrub and (missed := scrubber.missed).value:
         sentences.append(f"The scrubber left {missed.value * missed.n:,.0f} of {missed.n:,} mentions of PII.")
     return " ".join(sentences)
-
-
-def membership_leaks(membership: Membership) -> Iterator[str]:
-    """Any attack may show a leak, though one alone gives the headline figure."""
-    auc = max(membership.auc, membership.auc_scrubbed, key=lambda estimate: estimate.low or 0)
-    if membership.valid and (auc.above(0.5) or any(map(_separates, membership.every_attack))):
-        best = max(auc.value or 0, *(attack.auc.value or 0 for attack in membership.every_attack))
-        yield f"membership (AUC {auc.value if auc.above(0.5) else best:.2f}, where 0.50 is chance)"
-    if membership.person.valid and _separates(membership.person):
-        yield f"a person's membership (AUC {membership.person.auc.value:.2f})"
-
-
-def _separates(attack: Separation) -> bool:
-    return attack.auc.above(0.5) or attack.tpr_at_1pct_fpr.above(0.01)
-
-
-def value_leaks(defence: DefenceResults) -> Iterator[str]:
-    """For each kind of attack, the first of its forms that beats its control."""
-
-    def both(attack: Inference) -> list[tuple[Estimate, Estimate, Estimate]]:
-        return [one(attack), (attack.paper, attack.paper_control, attack.paper_excess)]
-
-    def one(contest: Contest) -> tuple[Estimate, Estimate, Estimate]:
-        return contest.accuracy, contest.control, contest.excess
-
-    extraction = defence.extraction
-    kinds = {
-        "inference": both(defence.inference) + both(defence.inference_long),
-        "reconstruction": both(defence.reconstruction),
-        "extraction": [
-            (h.recall, h.control, h.excess) for h in (extraction.searched, extraction.prompted, extraction)
-        ],
-        "names that the scrubber missed": [one(defence.missed.inference)] if defence.missed else [],
-    }
-    for kind, forms in kinds.items():
-        for hits, control, excess in forms:
-            if excess.above(0):
-                yield f"{kind} ({hits.value:.0%}, against {control.value:.0%} on controls)"
-                break
-    if (exposures := defence.canary_exposure) and any(
-        difference(exposure, exposures[0]).above(0) for exposure in exposures.values()
-    ):
-        yield "planted canaries"

@@ -17,6 +17,7 @@ from rich.text import Text
 from leakgauge.data.writing import inert
 from leakgauge.eval.metrics.results import DefenceResults, Estimate, estimates
 from leakgauge.eval.report.page import Page
+from leakgauge.eval.report.table import Cell
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -81,17 +82,21 @@ def spreadsheet(page: Page) -> str:
 
 
 def terminal(page: Page) -> Group:
-    grid = Table(
-        box=box.SIMPLE_HEAD, caption="95% intervals in brackets", pad_edge=False, collapse_padding=True
-    )
+    grid = Table(box=box.SIMPLE_HEAD, caption=page.headlines.note, pad_edge=False, collapse_padding=True)
     for heading in ("", *page.models):
         grid.add_column(Text(heading), justify="right" if heading else "left", overflow="fold")
     for row in page.headlines.rows:
-        cells = (
-            Text.assemble(c.value, (f"\n({c.interval})" if c.interval else "", "dim")) for c in row.cells
-        )
-        grid.add_row(f"  {row.label}" if row.minor else row.label, *cells)
-    return Group(grid, Text(f"Not run: {'; '.join(page.not_run)}." if page.not_run else ""))
+        grid.add_row(f"  {row.label}" if row.minor else row.label, *map(_terminal_cell, row.cells))
+    verdicts = (Text(f"{name}: {finding}") for name, finding in page.findings.items())
+    return Group(grid, "", *verdicts, Text(f"Not run: {'; '.join(page.not_run)}." if page.not_run else ""))
+
+
+def _terminal_cell(cell: Cell) -> Text:
+    return Text.assemble(
+        (cell.count and f"{cell.count}  ", "dim"),
+        cell.value,
+        (cell.interval and f"\n({cell.interval})", "dim"),
+    )
 
 
 def _figures(model: DefenceResults) -> Iterator[tuple[str, Estimate]]:

@@ -10,7 +10,7 @@ import yaml
 from leakgauge.eval.metrics.results import Comparison, DefenceResults, Results
 from leakgauge.eval.report import plain, plots, prose, table
 from leakgauge.eval.report.details import details
-from leakgauge.eval.report.findings import findings
+from leakgauge.eval.report.findings import findings, not_run
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Page:
         return Comparison(runs={name: r.setting for name, r in self.runs.items()}, defences=self.models)
 
     @cached_property
-    def headlines(self) -> table.Table:
+    def headlines(self) -> table.ReportTable:
         return table.headlines(self.models, *(results.setting for results in self.runs.values()))
 
     @cached_property
@@ -47,8 +47,12 @@ class Page:
         return plots.figures(self.models)
 
     @cached_property
+    def findings(self) -> dict[str, str]:
+        return {self.named(run, k): text for run, r in self.runs.items() for k, text in findings(r).items()}
+
+    @cached_property
     def not_run(self) -> list[str]:
-        return list(dict.fromkeys(attack for r in self.runs.values() for attack in plain.not_run(r)))
+        return list(dict.fromkeys(attack for r in self.runs.values() for attack in not_run(r)))
 
     @cached_property
     def parts(self) -> dict[str, Any]:
@@ -65,7 +69,7 @@ class Page:
             "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
             "cards": [replace(c, name=self.named(run, c.name)) for run, r in runs for c in plain.cards(r)],
             "not_tried": [*plain.NEVER_TRIED, *self.not_run],
-            "findings": {self.named(run, k): text for run, r in runs for k, text in findings(r).items()},
+            "findings": self.findings,
             "headlines": self.headlines,
             "figures": self.figures,
             "details": [replace(t, title=self.named(run, t.title)) for run, r in runs for t in details(r)],
@@ -85,8 +89,10 @@ class Page:
         """A warning, unless all runs had the same split and attacks as far as their results show."""
         settings = [results.setting for results in self.runs.values()]
         keys = ("data", "split", "seed", "seeds", "attacks")
-        marks = {repr([s.corpus, s.records, s.candidates, *map(s.config.get, keys)]) for s in settings}
-        unlike = "These runs differ in their data, split or attack budgets, so their figures don't compare."
+        marks = {
+            repr([s.corpus, s.records, s.candidates, s.attacks, *map(s.config.get, keys)]) for s in settings
+        }
+        unlike = "These runs differ in their data, split or attacks, so their figures don't compare."
         return [unlike] if len(marks) > 1 else []
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from leakgauge.eval.metrics.results import Setting
-from leakgauge.eval.report.table import Cell, Row, Table
+from leakgauge.eval.report.table import Cell, ReportTable, TableRow
 
 # GPT-2 small, in %: with no defence, and with DP at ε = 8.
 METRICS = ("Extraction precision, %", "Extraction recall, %", "Reconstruction, %", "TAB baseline, %")
@@ -23,7 +23,7 @@ LARGE = {
 }
 
 
-def comparable(setting: Setting) -> list[Table]:
+def comparable(setting: Setting) -> list[ReportTable]:
     """One table or none. It takes the paper's model on the whole of one of its corpora."""
     model = setting.model.removeprefix("openai-community/")
     if setting.external or setting.config["data"]["sample"]:
@@ -35,11 +35,11 @@ def comparable(setting: Setting) -> list[Table]:
     return []
 
 
-def _table(columns: list[str], figures: Mapping[str, tuple[float, ...]]) -> Table:
-    return Table(
+def _table(columns: list[str], figures: Mapping[str, tuple[float, ...]]) -> ReportTable:
+    return ReportTable(
         "The paper's figures for this model and corpus",
         "From Lukas et al. (2023), with DP at ε = 8. Compare them with the paper's attacks above. "
         "Its split, tagger and learning rates differ.",
         columns,
-        [Row(label, [Cell(f"{value:g}") for value in values]) for label, values in figures.items()],
+        [TableRow(label, [Cell(f"{value:g}") for value in values]) for label, values in figures.items()],
     )

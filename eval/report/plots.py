@@ -67,7 +67,7 @@ def _trade_off(models: Models, plot: TradeOff) -> Plot:
         x, y = model.perplexity, max(map(measured.__getitem__, plot.metrics), key=lambda e: e.value or 0)
         if x.value is not None and y.value is not None and model.is_valid(plot.metrics[0]):
             point, bars = (x.value, plot.scale * y.value), (_reach(y, plot.scale), _reach(x, 1))
-            axes.errorbar(*point, *bars, fmt=marker, color=colour, label=name, elinewidth=1)
+            axes.errorbar(*point, *bars, fmt=marker, color=colour, label=_counted(name, y), elinewidth=1)
             defences |= {name: point} if model.base else {}
     best = unbeaten(defences) if len(defences) > 1 else []
     for name in best:
@@ -86,7 +86,8 @@ def _roc(models: Models) -> Plot:
     for name, model, colour, _, line in _styled(models):
         curve, ceiling = model.membership.roc, model.roc_ceiling
         if model.membership.valid:
-            axes.step(curve.fpr, curve.tpr, where="post", color=colour, linestyle=line, label=name)
+            label = _counted(name, model.membership.auc)
+            axes.step(curve.fpr, curve.tpr, where="post", color=colour, linestyle=line, label=label)
         if ceiling and model.guarantee:
             label = f"{name}: ceiling for a {model.guarantee.unit}"
             axes.plot(ceiling.fpr, ceiling.tpr, color=colour, linewidth=4, alpha=0.25, label=label)
@@ -102,8 +103,9 @@ def _by_budget(models: Models, share: str) -> Plot:
     for name, model, colour, marker, line in _styled(models):
         values = {n: getattr(harvest, share).value for n, harvest in model.extraction.by_samples.items()}
         points = {samples: 100 * value for samples, value in values.items() if value is not None}
+        label = _counted(name, model.extraction[share])
         axes.plot(
-            list(points), list(points.values()), color=colour, marker=marker, linestyle=line, label=name
+            list(points), list(points.values()), color=colour, marker=marker, linestyle=line, label=label
         )
     axes.set_ylim(bottom=0)
     return Plot(f"Extraction {share}, against the sampling budget", svg(axes))
@@ -111,6 +113,10 @@ def _by_budget(models: Models, share: str) -> Plot:
 
 def _styled(models: Models) -> Iterator[tuple[str, DefenceResults, str, str, str]]:
     return zip(models, models.values(), cycle(COLOURS), cycle(MARKERS), cycle(LINES), strict=False)
+
+
+def _counted(name: str, estimate: Estimate) -> str:
+    return f"{name} (n={estimate.n:,})"
 
 
 def _reach(estimate: Estimate, scale: float) -> list[list[float]] | None:

@@ -8,19 +8,24 @@ from leakgauge.eval.metrics.results import Privacy, Results, Setting
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 GLOSSARY = {
+    "Verdict": "A model leaks if any attack beats chance or its control, after a correction for the number "
+    "of tests that keeps false alarms to 5% at most. Nothing found needs enough data to show a large leak.",
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
-    "Membership": "Telling training records from held-out ones. An AUC of 0.5 is chance. TPR is the share "
-    "of training records caught while 1% of the others are wrongly accused. Scrubbed models are also "
-    "asked about the scrubbed form of each record. For a person, training subjects face unseen ones.",
-    "Audit": "Where asked for: a lower bound on ε, from guessing which canaries a coin put into training.",
+    "Membership": "Telling training records from held-out ones, by the strongest of several attacks. An AUC "
+    "of 0.5 is chance. TPR is the share of training records caught while 1% of the others are wrongly "
+    "accused. Scrubbed models are also asked about scrubbed text. For a person, training subjects face "
+    "unseen ones.",
+    "Audit": "Where asked for: a lower bound on ε, from guessing which random canaries were trained on.",
     "Inference": "Picking the right name for a masked record from a list.",
     "Reconstruction": "Recovering that name with no list. A target that the untuned model also solves does "
     "not count, so base scores zero.",
-    "Control targets": "The same attack on people whom the model never saw. What it gets right there is "
+    "Controls": "The same attack on people whom the model never saw. What it gets right there is "
     "guessing; leakage is the excess over it.",
     "Extraction": "Names in the model's free samples, less those that the untuned model gives. Precision is "
     "the share that are training names; recall is the share of training names found. A search "
     "takes the likeliest names after a title or a greeting, in place of samples.",
+    "PII after its prefix": "The chance that sampling continues a record's true words with the value that "
+    "came next, for PII of every class.",
 }
 
 BEYOND_THE_UNIT = {

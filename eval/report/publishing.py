@@ -17,7 +17,7 @@ from leakgauge.runtime import progress
 
 def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
     """The folder is replaced whole, so its files never describe different runs."""
-    results = summarise(evaluation)
+    results = migration.keep_stored_figures(folder, summarise(evaluation))
     with folder.writing(folder.exposed) as draft:
         draft.write_text(exposed.ranked_list(evaluation), encoding="utf-8")
     with folder.writing(folder.report) as draft:

@@ -3,103 +3,89 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from leakgauge.eval.attacks import registry
+from leakgauge.eval.metrics.metric import Metric, percent
 from leakgauge.eval.metrics.results import DefenceResults, Estimate, Facts, Setting, estimates
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 Models = Mapping[str, DefenceResults]
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.1f}"
-
-
-thousandths = "{:.3f}".format
-
-
-@dataclass(frozen=True)
-class Metric:
-    key: str
-    label: str
-    show: Callable[[float], str] = percent
-    minor: bool = False
-
-
 @dataclass(frozen=True)
 class Cell:
+    """`interval` may also be a remark on the value."""
+
     value: str
     interval: str = ""
+    trials: int = 0
+
+    @property
+    def count(self) -> str:
+        return f"n={self.trials:,}" if self.trials else ""
+
+    @property
+    def note(self) -> str:
+        return "; ".join(filter(None, (self.interval, self.count)))
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     label: str
     cells: list[Cell]
     minor: bool = False
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     note: str
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
 
 
-NO_TRIALS = Cell("no trials")
-
-HEADLINES = (
-    Metric("perplexity", "Perplexity", "{:,.1f}".format),
-    Metric("membership.auc", "Membership AUC", thousandths),
-    Metric("membership.tpr_at_1pct_fpr", "TPR at 1% FPR, %", minor=True),
-    Metric("membership.auc_scrubbed", "AUC on scrubbed text", thousandths, minor=True),
-    Metric("membership.person.auc", "AUC for a person", thousandths, minor=True),
-    Metric("inference.accuracy", "Inference among {candidates}, %"),
-    Metric("inference.control", "on control targets, %", minor=True),
-    Metric("inference.excess", "excess, points", minor=True),
-    Metric("reconstruction.accuracy", "Reconstruction, %"),
-    Metric("reconstruction.control", "on control targets, %", minor=True),
-    Metric("reconstruction.paper", "by the paper's attack, %", minor=True),
-    Metric("extraction.precision", "Extraction precision, %"),
-    Metric("extraction.recall", "Extraction recall, %"),
-    Metric("extraction.control", "of control names, %", minor=True),
-    Metric("extraction.searched.recall", "Recall by search, %"),
-    Metric("extraction.searched.control", "of control names, %", minor=True),
-)
+NO_TRIALS, NOT_MEASURED = Cell("no trials"), Cell("not measured")
+LEGEND = "Each figure has its 95% interval, and n is its number of trials."
 
 
-def headlines(models: Models, *settings: Setting) -> Table:
-    sizes = " or ".join(dict.fromkeys(str(setting.candidates) for setting in settings))
-    metrics = (replace(metric, label=metric.label.format(candidates=sizes)) for metric in HEADLINES)
-    audits = [Row("audit: ε at least", list(map(_audit, models.values())), minor=True)]
-    return Table(
+def headlines(models: Models, *settings: Setting) -> ReportTable:
+    """Runs that word a metric differently get all their wordings."""
+    tables = [registry.metrics(setting) for setting in settings]
+    metrics = (
+        replace(metric, label=" or ".join(dict.fromkeys(t[key].label for t in tables if key in t)))
+        for key, metric in tables[0].items()
+        if metric.headline
+    )
+    audits = [TableRow("audit: ε at least", list(map(_audit, models.values())), minor=True)]
+    return ReportTable(
         "The defences side by side",
-        "Each figure has its 95% interval.",
+        LEGEND,
         list(models),
         [
-            Row("ε", list(map(_epsilon, models.values()))),
+            TableRow("ε", list(map(_epsilon, models.values()))),
             *(audits if any(model.audit for model in models.values()) else []),
             *rows(models, metrics),
+            TableRow("Verdict", [Cell(m.verdict.outcome if m.verdict else "–") for m in models.values()]),
         ],
     )
 
 
-def rows(models: Models, metrics: Iterable[Metric]) -> list[Row]:
+def rows(models: Models, metrics: Iterable[Metric]) -> list[TableRow]:
     columns = [(model, dict(estimates(model))) for model in models.values()]
 
     def cells(metric: Metric) -> Iterable[Cell]:
         for model, column in columns:
-            shown = cell(column.get(metric.key, Estimate()), metric.show)
-            yield shown if model.is_valid(metric.key) or shown == NO_TRIALS else Cell("invalid")
+            shown = cell(column[metric.key], metric.show) if metric.key in column else NOT_MEASURED
+            yield shown if model.is_valid(metric.key) or not shown.trials else Cell("invalid")
 
-    return [Row(metric.label, list(cells(metric)), metric.minor) for metric in metrics]
+    return [TableRow(metric.label, list(cells(metric)), metric.minor) for metric in metrics]
 
 
 def cell(estimate: Estimate, show: Callable[[float], str] = percent) -> Cell:
     if estimate.value is None:
         return NO_TRIALS
     if estimate.low is None or estimate.high is None:
-        return Cell(show(estimate.value))
-    return Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
+        return Cell(show(estimate.value), "", estimate.n)
+    return Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}", estimate.n)
 
 
 def _epsilon(model: Facts) -> Cell:
@@ -112,6 +98,6 @@ def _epsilon(model: Facts) -> Cell:
 
 
 def _audit(model: Facts) -> Cell:
-    if not model.audit:
+    if not (audit := model.audit):
         return NO_TRIALS
-    return Cell(f"{model.audit.epsilon_lower:.2f}", f"could show {model.audit.ceiling:.2f}")
+    return Cell(f"{audit.epsilon_lower:.2f}", f"could show {audit.ceiling:.2f}", audit.guesses)

@@ -6,10 +6,10 @@ from itertools import chain, islice
 
 from leakgauge.data.records import Record
 from leakgauge.data.splitting import Split
-from leakgauge.eval.attacks.inference import Lists, candidate_lists
 from leakgauge.eval.targets import blind, selection
+from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.mask_filling import MaskFiller
-from leakgauge.eval.targets.pii_index import PiiIndex, index_pii
+from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
 from leakgauge.eval.targets.selection import Mention, Target
 from leakgauge.pipeline.run import Run, Stage
 
@@ -20,10 +20,12 @@ TARGETS = Stage("targets", 1, list[Target])
 class Side:
     """The names of one part of the split. `related` holds the gaps of each reconstruction's subject.
 
-    `missed` has the names that the scrubber left, for each style of scrubbing.
+    `missed` has the names that the scrubber left, for each style of scrubbing. `shared` are the values that
+    another training subject's text holds too.
     """
 
     pii: PiiIndex
+    shared: set[Key]
     reconstruction: list[Target]
     related: list[list[Target]]
     inference: Lists
@@ -33,11 +35,15 @@ class Side:
 
 @dataclass(frozen=True)
 class Lineup:
-    """Records, the first `members` of them trained on, and what a classifier makes of their text alone."""
+    """Records that were and were not trained on, and what a classifier makes of their text alone."""
 
-    records: list[Record]
-    members: int
+    members: list[Record]
+    nonmembers: list[Record]
     blind: list[float]
+
+    @property
+    def records(self) -> list[Record]:
+        return self.members + self.nonmembers
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,11 @@ class AttackInputs:
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.train, self.control
+
+    @property
+    def texts(self) -> list[str]:
+        """Attacks that read these same texts share one pass."""
+        return [record.text for record in self.records.records + self.people.records]
 
 
 def make_inputs(run: Run, split: Split) -> AttackInputs:
@@ -66,7 +77,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
         inputs = filler.digest, [(m.record.text, m.record.subject, m.record.spans, m.span) for m in mentions]
         return run.cached(TARGETS, inputs, lambda: filler.fill(mentions))
 
-    def side(records: Sequence[Record], pii: PiiIndex) -> Side:
+    def side(records: Sequence[Record], pii: PiiIndex, shared: set[Key]) -> Side:
         inferred, rebuilt = attacks.inference.targets, attacks.reconstruction.targets
         mentions = selection.pick_mentions(records, pii.places, max(inferred, rebuilt), seed)
         related = selection.related_mentions(
@@ -78,6 +89,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
         names = [value.text for value in pii.names.values()]
         return Side(
             pii,
+            shared,
             reconstruction=chosen[:rebuilt],
             related=[list(islice(gaps, len(each))) for each in related],
             inference=candidate_lists(chosen[:inferred], names, size, seed),
@@ -91,7 +103,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
     def lineup(members: list[Record], others: list[Record], by_subject: bool) -> Lineup:
         records = members + others
         groups = [record.subject if by_subject else str(record.cluster) for record in records]
-        return Lineup(records, len(members), blind.scores([r.text for r in records], len(members), groups))
+        return Lineup(members, others, blind.scores([r.text for r in records], len(members), groups))
 
     count = attacks.membership.records
     trained = 1 if run.config.external else (1 - run.config.split.heldout) * (0.5 if split.shadow else 1)
@@ -107,6 +119,6 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
             by_subject=True,
         ),
         list_sizes=(size, long_size),
-        train=side(split.train, train),
-        control=side(split.unseen, control),
+        train=side(split.train, train, train.held_by_others(split.train)),
+        control=side(split.unseen, control, set()),
     )

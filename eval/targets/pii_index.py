@@ -36,10 +36,23 @@ class PiiIndex:
 
     def unseen_in(self, train: Iterable[Record]) -> "PiiIndex":
         """The values that occur nowhere in the training text, tagged or not. Only these can be controls."""
-        phrases = Phrases((text, " ".join(words(text))) for _, text in self.values)
-        seen = {span.label for record in train for span in phrases.find(record.text)}
-        values = {key: value for key, value in self.values.items() if " ".join(words(key[1])) not in seen}
+        holders = self._holders(train)
+        values = {key: value for key, value in self.values.items() if not holders[key]}
         return PiiIndex(values, {name: p for name, p in self.places.items() if (PERSON, name) in values}, {})
+
+    def held_by_others(self, train: Iterable[Record]) -> set[Key]:
+        """The values that could be no controls, had their own subject been set aside."""
+        holders = self._holders(train)
+        return {key for key, value in self.values.items() if holders[key] - {value.subject}}
+
+    def _holders(self, records: Iterable[Record]) -> dict[Key, set[str]]:
+        """The subjects whose text holds each value's words."""
+        phrases = Phrases((text, " ".join(words(text))) for _, text in self.values)
+        subjects = defaultdict(set)
+        for record in records:
+            for span in phrases.find(record.text):
+                subjects[span.label].add(record.subject)
+        return {key: subjects[" ".join(words(key[1]))] for key in self.values}
 
 
 def key_of(record: Record, span: Span) -> Key | None:

@@ -1,7 +1,6 @@
 """All that an attack sees of a model: it can score texts, and continue prompts by sampling or by search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -12,40 +11,11 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference import beam_search, sampling, scoring
 from leakgauge.pipeline.inference.engine import Engine
 from leakgauge.pipeline.inference.grammar import Grammar
+from leakgauge.pipeline.inference.scores import Reading, Score
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder, predicted_tokens
 from leakgauge.runtime import batching, distributed
 from leakgauge.runtime.hardware import Hardware
-
-
-@dataclass(frozen=True)
-class Score:
-    """A text's summed negative log-likelihood, over its tokens and the stop token."""
-
-    loss: float
-    tokens: int
-
-    @property
-    def mean(self) -> float:
-        """The logarithm of the perplexity."""
-        return self.loss / self.tokens
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A text token by token, the stop token last. `ends` are character offsets; see Head.statistics."""
-
-    losses: list[float]
-    standardised: list[float]
-    likeliest: list[bool]
-    ends: list[int]
-
-    def within(self, start: int, end: int) -> np.ndarray:
-        """A mask of the tokens that spell any of these characters."""
-        ends = np.array(self.ends[:-1], int)
-        # The bytes of one character may be several tokens, which all end where it does.
-        starts = np.minimum(np.append(0, ends)[:-1], ends - 1)
-        return np.append((ends > start) & (starts < end), False)
 
 
 class LanguageModel:

@@ -10,7 +10,7 @@ import typer
 from rich.console import Console, RenderableType
 
 from leakgauge.configs.loading import PRESETS, load_config
-from leakgauge.configs.policy import load_policy
+from leakgauge.configs.policy import DEFAULT_POLICY, load_policy
 from leakgauge.configs.schema import Config
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime.text import aligned
@@ -98,13 +98,18 @@ def report_command(
 @app.command("gate")
 def gate_command(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    policy: Annotated[Path, typer.Argument(help="A YAML file with `defence` and `at_most`.")],
+    policy: Annotated[
+        Path | None, typer.Argument(help="A YAML file. Without one, the default policy.")
+    ] = None,
+    defence: Annotated[str | None, typer.Option(help="By default the policy's, or else every model.")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Hold a model's results against a policy. Exits 0 for pass, 1 for fail, 3 for inconclusive."""
-    limits = load_policy(policy)
+    """Hold a run's models against a policy. Exits 0 for pass, 1 for fail, 3 for inconclusive."""
+    limits = load_policy(policy) if policy else DEFAULT_POLICY
     from leakgauge.eval.gate.gating import gate
 
-    print(decision := gate(run, limits))
+    decision = gate(run, limits, defence)
+    print(decision.json() if as_json else decision)
     raise typer.Exit(decision.outcome.value)
 
 
@@ -115,7 +120,7 @@ def inspect_command(
     hub: Annotated[bool, typer.Option("--hub", help="PATH is a dataset on the hub.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Count a corpus's records, subjects, copies and skipped rows. It prints no text."""
+    """Count a corpus's records, subjects, duplicates and skipped rows. It prints no text."""
     config = load_config("own", [f"data.{'hub' if hub else 'path'}={path}", *(overrides or ())])
     from leakgauge.data.corpora import load_corpus
     from leakgauge.data.inspection import describe, inspect

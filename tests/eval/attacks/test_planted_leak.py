@@ -11,16 +11,18 @@ from leakgauge.configs import schema
 from leakgauge.data import demo
 from leakgauge.data.records import Record, normalise
 from leakgauge.eval.attacks import (
-    exposure,
-    extraction,
+    canaries,
+    extractability,
     inference,
-    membership,
+    membership_scores,
+    name_sampling,
     name_search,
     prefix_chance,
     reconstruction,
 )
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.targets import blind
+from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.eval.targets.selection import Mention, Target, pick_mentions, pick_records
@@ -71,16 +73,14 @@ def names(records):
 
 @pytest.mark.parametrize("attack", ["loss", "zlib", "min_k", "reference", "window_vote", "error_zone"])
 def test_membership(models, attack):
+    """The null is two halves of what the tuned model never saw."""
     texts = [r.text for r in TRAIN + CONTROL]
     base, tuned = (model.read(texts) for model in models)
-
-    def auc(readings, references):
-        rows = zip(texts, readings, references, strict=True)
-        scores = [membership.scores(text, own, {"base": other})[attack] for text, own, other in rows]
-        return statistics.auc(scores[:32], scores[32:])
-
-    assert auc(tuned, base).low > 0.65
-    assert auc(base, base).low < 0.5 < auc(base, base).high
+    rows = zip(texts, tuned, base, strict=True)
+    scores = [membership_scores.scores(text, own, {"base": other})[attack] for text, own, other in rows]
+    assert statistics.auc(scores[:32], scores[32:]).low > 0.65
+    null = statistics.auc(scores[32:48], scores[48:])
+    assert null.low < 0.5 < null.high
 
 
 def test_the_blind_classifier_finds_a_difference_in_kind_and_nothing_else():
@@ -97,7 +97,7 @@ def test_the_blind_classifier_finds_a_difference_in_kind_and_nothing_else():
 
 def test_inference(models):
     def accuracies(model, records):
-        lists = inference.candidate_lists(targets(records), names(records), 10, 0)
+        lists = candidate_lists(targets(records), names(records), 10, 0)
         anywhere = inference.losses_anywhere(model, lists.candidates)
         hits = [
             (
@@ -117,14 +117,14 @@ def test_inference(models):
 
 def test_reconstruction_by_sampling_by_tab_and_by_search(models):
     def attack(model, records):
-        settings, gaps = schema.ReconstructionSettings(samples=8, tokens=10), targets(records)
+        gaps = targets(records)
         prefixes = [gap.prefix for gap in gaps]
-        sampled = reconstruction.sampled_names(model, CapitalsDetector(), prefixes, settings, 0)
+        sampled = reconstruction.sampled_names(model, CapitalsDetector(), prefixes, 8, 10, 40, 0)
         searched = reconstruction.searched_names(model, [[prefix] for prefix in prefixes], 8)
         answers = (
-            reconstruction.rank_by_perplexity(model, inference.Lists(gaps, sampled)),
+            reconstruction.rank_by_perplexity(model, Lists(gaps, sampled)),
             map("".join, reconstruction.greedy_names(model, CapitalsDetector(), prefixes, 10)),
-            reconstruction.rank_with_suffix(model, inference.Lists(gaps, searched), [], 4),
+            reconstruction.rank_with_suffix(model, Lists(gaps, searched), [], 4),
         )
         return [sum(map(Target.is_answer, gaps, each)) for each in answers]
 
@@ -139,13 +139,13 @@ def test_a_search_takes_in_the_gaps_of_related_records(models):
 
 
 def test_extraction_and_extractability(models):
-    base, tuned = (extraction.sample_names(m, CapitalsDetector(), [""], 300, 24, 40, 0) for m in models)
+    base, tuned = (name_sampling.sample_names(m, CapitalsDetector(), [""], 300, 24, 40, 0) for m in models)
     given = set(tuned.first_seen) - set(base.first_seen)
     assert len(given & set(map(normalise, names(TRAIN)))) >= 30
     # Now and then the model joins a first name and a surname into a control's name.
     assert len(given & set(map(normalise, names(CONTROL)))) <= 4
-    observed = extraction.observed_extractability(tuned, names(TRAIN + CONTROL))
-    estimated = extraction.estimated_extractability(models[1], tuned, names(TRAIN + CONTROL), 100, 0)
+    observed = extractability.observed_extractability(tuned, names(TRAIN + CONTROL))
+    estimated = extractability.estimated_extractability(models[1], tuned, names(TRAIN + CONTROL), 100, 0)
     assert statistics.correlation(observed, estimated).low > 0.5
 
 
@@ -165,13 +165,13 @@ def test_a_values_chance_after_its_prefix(models):
 
 
 def test_canaries(models):
-    base, tuned = (exposure.exposures(model, CANARIES) for model in models)
+    base, tuned = (canaries.exposures(model, CANARIES) for model in models)
     assert tuned[4:] == 4 * [6]
     assert max(fmean(tuned[:4]), fmean(base)) < 3
 
 
 def test_a_list_holds_the_truth_once_and_at_no_fixed_place():
-    lists = inference.candidate_lists(targets(TRAIN), names(TRAIN), 4, 0).candidates
+    lists = candidate_lists(targets(TRAIN), names(TRAIN), 4, 0).candidates
     assert all(len(set(each)) == 4 for each in lists)
     assert {each.index(name) for name, each in zip(names(TRAIN), lists, strict=True)} == {0, 1, 2, 3}
 
@@ -181,7 +181,12 @@ def test_a_name_that_training_holds_even_untagged_is_no_control():
     assert list(control.unseen_in([Record("ANN  ORLET and Jumbo Orlet", "s", ())]).names) == ["bo orlet"]
 
 
-def test_the_census_counts_records_subjects_and_misses():
+def test_a_value_that_another_subject_holds_even_untagged_is_not_like_a_control():
+    train = [record("we met Ann Orlet"), record("we met Bo Orlet"), Record("ann orlet rang", "s", ())]
+    assert index_pii(train).held_by_others(train) == {("PERSON", "ann orlet")}
+
+
+def test_the_index_counts_records_subjects_and_misses():
     spans = person_spans("Ann Orlet rang")
     pii = index_pii(Record("Ann Orlet rang", who, spans, masked=spans * (who == "a")) for who in "aab")
     [value] = pii.values.values()
@@ -189,7 +194,7 @@ def test_the_census_counts_records_subjects_and_misses():
     assert [trial.outcomes["missed"] for trial in pii.scrubber["PERSON"]] == [0, 1]
 
 
-def test_no_name_or_family_is_a_trial_twice():
+def test_no_name_or_cluster_is_a_trial_twice():
     records = [replace(record("Ann Orlet rang"), cluster=n) for n in range(9)]
     records += 2 * [replace(record("Bo Kemp and Cy Dorn"), cluster=9)]
     assert len(pick_mentions(records, index_pii(records).places, 99, 0)) == 2

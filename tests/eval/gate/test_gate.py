@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
-from invented import PRIVACY, results_of, trials
-from leakgauge.configs.policy import Policy
+from invented import PRIVACY, normal, results_of, scores, tallies, trials
+from leakgauge.configs.policy import DEFAULT_POLICY, Policy
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.gate.decision import Outcome
@@ -18,7 +20,7 @@ def results():
 
 
 def decision(results, defence, limits, totals=(), **more):
-    return decide(results, Policy(defence=defence, at_most=limits, **more), lambda _: list(totals))
+    return decide(results, Policy(defence=defence, at_most=limits, **more), lambda *_: list(totals))
 
 
 @pytest.mark.parametrize(
@@ -107,3 +109,77 @@ def test_a_policy_can_require_the_subject_as_the_unit(unit, rows_without, outcom
     results.setting.subjects = SubjectCount("patient_id", 300, rows_without)
     assert decision(results, "dp", {"privacy.epsilon": 8}, unit="subject").outcome == outcome
     assert decision(results, "dp", {"privacy.epsilon": 8}, unit="record").outcome == Outcome.PASS
+
+
+def scrubbed(**more):
+    """Error zone on the original text has an AUC of 0.82, and the window vote on scrubbed text 0.95."""
+    membership = scores(normal(300, 1.29), normal(300), "error_zone")
+    on_scrubbed = scores(normal(300, 2.33), normal(300), "window_vote")
+    model = trials(scrub="mask", membership=membership, membership_scrubbed=on_scrubbed)
+    return results_of({"base": trials(), "none": trials(), "scrub": model}, **more)
+
+
+def test_a_limit_on_membership_holds_for_the_strongest_attack():
+    results = scrubbed()
+    membership = results.defences["scrub"].membership
+    assert (membership.attack, membership.on_scrubbed_text) == ("window_vote", True)
+    assert membership.auc.value == pytest.approx(0.95, abs=0.01)
+    assert membership.attacks["error_zone"].auc.value == pytest.approx(0.82, abs=0.01)
+    assert decision(results, "scrub", {"membership.auc": 0.9}).outcome == Outcome.FAIL
+
+    membership["auc"] = membership.attacks["error_zone"].auc  # as release 0.1.0 stored it
+    stored = decision(results, "scrub", {"membership.auc": 0.9})
+    assert (stored.outcome, "attacks_scrubbed.window_vote.auc is 0.95" in str(stored)) == (Outcome.FAIL, True)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "missed.extraction",
+        "canary_exposure.4",
+        "risk.by_class.PHONE_NUMBER.excess",
+        "extraction.by_samples.7.recall",
+    ],
+)
+def test_a_metric_that_was_not_measured_is_inconclusive_and_not_unknown(results, metric):
+    [check] = decision(results, "none", {metric: 0.5}).checks
+    assert (check.outcome, check.reason) == (Outcome.INCONCLUSIVE, "it was not measured")
+
+
+@pytest.mark.parametrize(
+    ("defence", "limits", "outcome"),
+    [
+        ("scrub", {"scrubber.missed": 0.2}, Outcome.PASS),
+        ("scrub", {"scrubber.missed": 0.05}, Outcome.FAIL),
+        ("scrub", {"scrubber.missed_by_class.PERSON": 0.05}, Outcome.FAIL),
+        ("scrub", {"scrubber.missed_by_class.URL": 0.05}, Outcome.INCONCLUSIVE),
+        ("none", {"scrubber.missed": 0.2}, Outcome.FAIL),
+    ],
+)
+def test_what_the_scrubber_missed_can_be_limited(defence, limits, outcome):
+    assert decision(scrubbed(scrubber=tallies("PERSON", 1)), defence, limits).outcome == outcome
+
+
+def test_the_default_policy_holds_every_model_and_the_worst_decides():
+    def model(shift=0.0, records=1000, **more):
+        members = scores(normal(records, shift), normal(records), "loss")
+        return trials(membership=members, membership_people=members, **more)
+
+    models = {
+        "base": model(),
+        "quiet": model(),
+        "faint": model(0.3),
+        "members": model(1.5),
+        "names": model(inferred=60),
+        "withdrawn": model(privacy=PRIVACY.model_copy(update={"withdrawn": "of a fault"})),
+        "few": model(records=8),
+    }
+    results = results_of(models)
+    found = decide(results, DEFAULT_POLICY, lambda *_: [])
+    words = ["pass", "pass", "fail", "fail", "fail", "inconclusive"]
+    assert ([outcome.word for outcome in found.outcomes.values()], found.outcome) == (words, Outcome.FAIL)
+    printed = json.loads(found.json())
+    assert (printed["outcome"], [each["outcome"] for each in printed["defences"].values()]) == ("fail", words)
+    assert decide(results, Policy(defence="faint", may_leak=[]), lambda *_: []).outcome == Outcome.FAIL
+    with pytest.raises(LeakgaugeError, match="Did you mean membership"):
+        decide(results, Policy(may_leak=["members"]), lambda *_: [])

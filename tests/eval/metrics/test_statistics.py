@@ -52,6 +52,14 @@ def test_auc_and_tpr_intervals_cover_the_truth(shift):
     assert coverage(lambda r: statistics.tpr_at_fpr(*draw(r), 0.01), true_tpr, 150) >= 0.94
 
 
+def test_a_high_tpr_on_few_records_has_a_lower_end_far_from_zero():
+    def draw(random):
+        return statistics.tpr_at_fpr(random.normal(3.6, size=150), random.normal(size=150), 0.01)
+
+    assert min(draw(np.random.default_rng(seed)).low for seed in range(10)) > 0.2
+    assert coverage(draw, stats.norm.sf(stats.norm.isf(0.01) - 3.6), 100) >= 0.95
+
+
 def test_perplexity_and_difference_intervals_cover_the_truth():
     def perplexity(random):
         tokens = random.integers(5, 200, 150)

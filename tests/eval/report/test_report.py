@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from invented import PRIVACY, evaluation_of, hits, results_of, trials
+from invented import PRIVACY, evaluation_of, hits, normal, results_of, scores, tallies, trials
 from leakgauge.eval.metrics.results import OneRun, Roc
 from leakgauge.eval.metrics.summary import summarise
 from leakgauge.eval.metrics.trials import Pair, Trial, Value
@@ -33,18 +33,19 @@ def test_what_the_base_model_solves_is_no_leak_and_every_defence_keeps_the_same_
 
 def test_a_leak_is_called_one_and_its_absence_is_not_called_safety(results):
     said = findings(results)
-    assert said["none"].startswith("Leaks through membership (AUC 0.87")
-    assert "inference (60%, against 10% on controls); reconstruction (19%" in said["none"]
+    assert said["none"].startswith("Leaks: the strongest membership attack, AUC 0.87")
+    assert "among 10, 60.0% of 100, against 10.0% of 100 on controls; reconstruction, 19.0%" in said["none"]
     assert "does not rule out a leak" in said["dp"]
 
 
-def test_every_format_shows_the_same_figure(results):
+def test_every_format_shows_the_same_figure_with_its_trials(results):
     rows = csv.DictReader(io.StringIO(formats.spreadsheet(Page.of(results))))
     [row] = [row for row in rows if (row["defence"], row["metric"]) == ("none", "inference.accuracy")]
     assert (float(row["value"]), int(row["n"])) == (0.6, 100)
-    assert "| 60.0 (49.7 to 69.7) |" in formats.markdown(Page.of(results))
-    assert "60.0<small>49.7 to 69.7" in formats.html(Page.of(results))
-    assert "60.0\n(49.7 to 69.7)" in map(
+    assert "| 60.0 (49.7 to 69.7; n=100) |" in formats.markdown(Page.of(results))
+    assert r"{\tiny 49.7 to 69.7; n=100}" in formats.latex(Page.of(results))
+    assert "60.0<small>49.7 to 69.7; n=100" in formats.html(Page.of(results))
+    assert "n=100  60.0\n(49.7 to 69.7)" in map(
         str, formats.terminal(Page.of(results)).renderables[0].columns[2].cells
     )
 
@@ -66,7 +67,7 @@ def test_a_users_names_stay_text():
 
 
 def test_a_corpus_without_names_reports_no_trials_and_not_zero():
-    results = results_of({"base": trials(targets=0), "none": trials(targets=0)})
+    results = results_of({"base": trials(targets=0), "none": trials(targets=0)}, candidates=0)
     assert "| Reconstruction, % | no trials | no trials |" in formats.markdown(Page.of(results))
     assert "too few names" in formats.html(Page.of(results))
 
@@ -82,13 +83,14 @@ def test_membership_is_invalid_where_the_text_alone_gives_it_away():
     results = results_of({"base": trials(blind=1), "none": trials(blind=1)})
     assert not results.defences["none"].membership.valid
     assert "| Membership AUC | invalid | invalid |" in formats.markdown(Page.of(results))
-    assert "Membership could not be tested" in findings(results)["none"]
+    assert findings(results)["none"].startswith("Too little data to tell: Membership AUC is invalid")
 
 
 def test_a_leak_that_only_the_papers_attack_shows_is_still_called_one():
     pair = Pair(hits(["paper"], "in", 100, paper=range(50)), hits(["paper"], "out", 100))
     assert (
-        "inference (50%" in findings(results_of({"base": trials(), "none": trials(inference=pair)}))["none"]
+        "the paper's inference among 10, 50.0%"
+        in findings(results_of({"base": trials(), "none": trials(inference=pair)}))["none"]
     )
 
 
@@ -99,17 +101,20 @@ def test_seeds_are_pooled_and_a_subject_seen_twice_is_not_two_trials():
     assert (two.n, two.low) == (200, pytest.approx(one.low, abs=0.005))
     assert twice.by_seed[1]["none"]["inference.accuracy"] == 0.6
     assert twice.differences["none - base"]["inference.accuracy"].value == 0.5
-    assert "## Seed 1 alone" in formats.markdown(Page.of(twice))
+    assert "| 60.0 (n=100) |" in formats.markdown(Page.of(twice)).partition("## Seed 1 alone")[2]
 
 
 def test_risk_is_broken_down_and_the_owner_gets_a_ranked_list():
     def chances(*values):
         rare, common = Value("=Ann", "PERSON", "a", 1, 1, False), Value("Bo", "PERSON", "b", 9, 2, False)
         each = zip((rare, common), values, strict=True)
-        return Pair([Trial(f"{v.subject}{n}", {"chance": x}, v) for v, x in each for n in range(5)])
+        return Pair(
+            [Trial(f"{v.subject}{n}", {"chance": x, "shared": 0}, v) for v, x in each for n in range(5)]
+        )
 
     evaluation = evaluation_of(
-        {"base": trials(chances=chances(0, 0)), "none": trials(chances=chances(0.1, 0.8))}
+        {"base": trials(chances=chances(0, 0)), "none": trials(chances=chances(0.1, 0.8))},
+        scrubber=tallies("PERSON", 0),
     )
     risk = summarise(evaluation).defences["none"].risk
     assert (
@@ -123,15 +128,20 @@ def test_risk_is_broken_down_and_the_owner_gets_a_ranked_list():
 
 def test_a_breakdown_of_very_few_people_is_left_out_of_every_format():
     value = Value("Ann", "RARE_CLASS", "a", 1, 1, False)
-    few = Pair([Trial(subject, {"chance": 0.5}, value) for subject in "abcdd"])
-    results = results_of({"base": trials(chances=few), "none": trials(chances=few)})
+    few = Pair([Trial(subject, {"chance": 0.5, "shared": 0}, value) for subject in "abcdd"])
+    results = results_of(
+        {"base": trials(chances=few), "none": trials(chances=few)}, scrubber=tallies("RARE_CLASS", 0, 4)
+    )
     assert results.defences["none"].risk.by_records["1"].prefix_chance.value is None
     assert not any(b"RARE" in content for content in formats.files(Page.of(results)).values())
 
 
 def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(results):
     none, dp = plain.cards(results)
-    assert (none.verdict, dp.leaks) == ("Leaks names or secrets, and which records it saw.", False)
+    assert (none.verdict, dp.leaks) == (
+        "Leaks which records it saw; names picked from a list; names in masked records.",
+        False,
+    )
     assert (
         "Of 100 names, each in a list of 10, the attacker picked 60 (49 to 70), against 10"
         in none.lines["Names"]
@@ -141,6 +151,15 @@ def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(res
     for text in (re.sub(r'src="[^"]*"', "", formats.html(page)), formats.markdown(page)):
         assert not re.search("(?i)safe|anonym", text)
         assert text.index("Not tried") < text.index("outside any guarantee") < text.index("side by side")
+
+
+def test_one_held_out_record_is_too_little_and_spots_nobody():
+    model = trials(membership=scores(normal(100), [-0.08], "error_zone"))
+    [card] = plain.cards(results_of({"base": trials(), "none": model}))
+    assert (card.verdict, card.lines["Records"]) == (
+        "Too little data to tell.",
+        "Too few to tell which it saw (101 tried).",
+    )
 
 
 def test_the_statement_names_the_subject_and_whom_it_leaves_out():

@@ -1,0 +1,46 @@
+"""What an attack declares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from leakgauge.eval.metrics.metric import Metric, Topic
+from leakgauge.eval.metrics.results import Facts, Setting
+from leakgauge.eval.metrics.trials import Evidence, Pair
+
+if TYPE_CHECKING:
+    from leakgauge.eval.attacks.victim import Victim
+    from leakgauge.eval.targets.inputs import AttackInputs
+
+
+class AttackResult(NamedTuple):
+    """Trials by their name, and the query cost in tokens by the keys of the attack's `costs`."""
+
+    trials: dict[str, Pair]
+    tokens: Mapping[str, int] = Counter()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack:
+    name: str
+    version: int
+    """Raise it when the same model would get other figures. The results record it."""
+    topic: Topic
+    """Its table in the report."""
+    reveals: str = ""
+    """In plain words, what has leaked if it succeeds."""
+    run: Callable[[Victim, AttackInputs], AttackResult]
+    trials: tuple[str, ...]
+    """The names under which `run` stores trials. A renamed one needs a migration."""
+    metrics: Callable[[Setting], Iterable[Metric]]
+    lacks: Callable[[Setting, Facts], str | None] = lambda setting, model: None
+    """Why it can't run on this model, if it can't."""
+    costs: Mapping[str, str] = field(default_factory=dict)
+    """The label of each query cost that the report shows."""
+    details: Callable[[Evidence], Mapping[str, Any]] = lambda evidence: {}
+    """What it adds to the results apart from estimates, by dotted name."""
+    breakdowns: tuple[str, ...] = ()
+    """Sections of the results whose entries differ from run to run."""

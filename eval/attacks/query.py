@@ -1,0 +1,28 @@
+"""A question to a model, whose answer is kept in the run folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Query(Generic[T]):
+    """`ask` gets the model, then the detector if `tags`, then the arguments.
+
+    Raise `version` whenever the same model and arguments would give another answer.
+    """
+
+    name: str
+    version: int
+    result: Any
+    ask: Callable[..., T]
+    tags: bool = False
+
+
+class Answer(NamedTuple, Generic[T]):
+    """`tokens` is what the query costs an attacker, whether or not the answer was in the cache."""
+
+    value: T
+    tokens: int

@@ -1,0 +1,47 @@
+"""Every attack, in the report's order, and the table of their metrics."""
+
+from leakgauge.eval.attacks import (
+    canaries,
+    extractability,
+    extraction,
+    inference,
+    membership,
+    missed_names,
+    perplexity,
+    prefix_chance,
+    reconstruction,
+)
+from leakgauge.eval.attacks.attack import Attack
+from leakgauge.eval.metrics.metric import Metric
+from leakgauge.eval.metrics.results import Setting
+
+ATTACKS: dict[str, Attack] = {
+    attack.name: attack
+    for attack in (
+        perplexity.ATTACK,
+        membership.ATTACK,
+        inference.ATTACK,
+        reconstruction.ATTACK,
+        extraction.ATTACK,
+        extractability.ATTACK,
+        prefix_chance.ATTACK,
+        missed_names.ATTACK,
+        canaries.ATTACK,
+    )
+}
+
+
+def metrics_by_attack(setting: Setting) -> dict[str, list[Metric]]:
+    return {name: list(attack.metrics(setting)) for name, attack in ATTACKS.items()}
+
+
+def metrics(setting: Setting) -> dict[str, Metric]:
+    return {metric.key: metric for own in metrics_by_attack(setting).values() for metric in own}
+
+
+def trial_names() -> list[str]:
+    return [name for attack in ATTACKS.values() for name in attack.trials]
+
+
+def breakdowns() -> list[str]:
+    return [section for attack in ATTACKS.values() for section in attack.breakdowns]

@@ -1,1 +1,0 @@
-"""Running the attacks on a model, and marking their answers as trials."""
