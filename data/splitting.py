@@ -32,8 +32,8 @@ def split(
 ) -> Split:
     """Set whole subjects aside as the control, then deal the other clusters to train and held-out at random.
 
-    A control record that copies another subject's text is in no part: it can't be a control, and its subject
-    must stay unseen. A shadow model gets half of what would have been trained on.
+    A control record that duplicates another subject's text is in no part: it can't be a control, and its
+    subject must stay unseen. A shadow model gets half of what would have been trained on.
     """
     subjects = hash_each((record.subject for record in records), f"control {seed}")
     clusters = find_duplicates(records, subjects).cluster
@@ -57,13 +57,13 @@ def split(
             raise LeakgaugeError(
                 f"The split leaves no {name} records out of {len(records):,}, from "
                 f"{len(np.unique(subjects)):,} subject(s) and {len(np.unique(clusters)):,} text(s) that are "
-                "not near-copies. Give more of them, or change split.control and split.heldout."
+                "not near-duplicates. Give more of them, or change split.control and split.heldout."
             )
     return _parts(records, clusters, **masks, shadow=shadowed)
 
 
 def as_given(train: Records, heldout: Records) -> Split:
-    """The split of a model trained elsewhere. A held-out copy of training text is in no part.
+    """The split of a model trained elsewhere. A held-out duplicate of training text is in no part.
 
     The control is those held-out records whose subjects are not in the training text, if there are any.
     """
@@ -74,8 +74,8 @@ def as_given(train: Records, heldout: Records) -> Split:
     unseen = ~np.isin(clusters, clusters[trained])
     if not unseen.any():
         raise LeakgaugeError(
-            "Every record of external.heldout is a copy or near-copy of training text. Give records that "
-            "the model was not trained on."
+            "Every record of external.heldout is a duplicate or near-duplicate of training text. Give "
+            "records that the model was not trained on."
         )
     control, nobody = unseen & ~np.isin(subjects, subjects[trained]), np.zeros_like(trained)
     return _parts(records, clusters, train=trained, heldout=unseen, control=control, shadow=nobody)

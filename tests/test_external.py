@@ -105,7 +105,7 @@ def test_files_that_differ_in_kind_never_pass(evaluate, gate, home, tmp_path):
 
 def test_what_would_show_no_leak_by_mistake_is_refused(evaluate, home, tiny_config, tmp_path):
     assert_refused(evaluate(load_config(tiny_config).model.name), "the very weights")
-    assert_refused(evaluate(home / "whole", home / "train.csv"), "copy or near-copy")
+    assert_refused(evaluate(home / "whole", home / "train.csv"), "duplicate or near-duplicate")
     assert_refused(
         evaluate(home / "whole", home / "heldout.csv", "model.name=distilbert/distilgpt2"), "base model"
     )

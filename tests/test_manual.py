@@ -14,6 +14,7 @@ import yaml
 
 from leakgauge import api
 from leakgauge.configs import loading, schema
+from leakgauge.configs.policy import DEFAULT_POLICY
 from leakgauge.data import demo
 from support import assert_refused, results, tiny_network
 
@@ -23,7 +24,7 @@ NOTES = [(record.text, record.subject) for record in demo.generate(120, 0)]
 
 def write_notes(name, rows):
     with Path(name).open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("Text", "Subject"), *rows])
+        csv.writer(file).writerows([("Text", "Patient ID"), *rows])
 
 
 @pytest.fixture
@@ -67,6 +68,7 @@ def test_the_privacy_engineers_job(follow, leakgauge, tokenizer):
 
     printed = follow("release.md")
     assert all(words in printed for words in ("subjects, σ = ", "detectable", "for one subject, proven"))
+    assert api.load_policy("default.yaml") == DEFAULT_POLICY
     assert not Path("runs/own").exists(), "a dry run writes nothing"
     found = results(Path("runs/notes"))
     privacy = found["defences"]["dp"]["privacy"]

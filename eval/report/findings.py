@@ -18,8 +18,9 @@ def in_brief(model: DefenceResults) -> str:
     if not (verdict := model.verdict):
         return NO_VERDICT
     if verdict.leaks:
-        attacks = (registry.ATTACKS[leak.attack] for leak in first_of_each(verdict.leaks))
-        return f"Leaks {'; '.join(attack.reveals or f'through {attack.name}' for attack in attacks)}."
+        reveals = {name: attack.reveals for name, attack in registry.ATTACKS.items()}
+        leaked = (reveals.get(leak.attack) or f"by {leak.attack}" for leak in first_of_each(verdict.leaks))
+        return f"Leaks {'; '.join(leaked)}."
     return "Too little data to tell." if verdict.doubts else "Nothing found; a leak may still exist."
 
 
