@@ -1,6 +1,7 @@
 """The commands as a user runs them, with tiny language models and the real detector."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -33,6 +34,7 @@ class Finished:
     config: Path
     root: Path
     printed: str
+    state: str
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def finished(tmp_path_factory, tiny_config):
         )
         assert done.returncode == 0, done.stderr
         printed += done.stdout + done.stderr
-    return Finished(tiny_config, root, printed)
+    return Finished(tiny_config, root, printed, os.environ["XDG_STATE_HOME"])
 
 
 @pytest.fixture
@@ -196,6 +198,7 @@ def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
         "pipeline.inference.language_model.Engine",
     ):
         monkeypatch.setattr(f"leakgauge.{costly}", None)
+    monkeypatch.setenv("XDG_STATE_HOME", finished.state)
     before = contents(copy)
     assert leakgauge("finetune", finished.config, f"output={copy}", "privacy.target_epsilon=8")[0] == 0
     assert leakgauge("eval", finished.config, f"output={copy}")[0] == 0

@@ -8,11 +8,11 @@ from leakgauge.eval.metrics.trials import Evidence
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.1f}"
+    return f"{100 * share:z.1f}"
 
 
 def thousandths(value: float) -> str:
-    return f"{value:.3f}"
+    return f"{value:z.3f}"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from leakgauge.runtime.hardware import Hardware
 
 
 class UnsupportedModelError(Exception):
-    """The model has a trainable parameter that this clipper can't account for."""
+    """The model has a layer that this clipper can't account for."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class BookKeeping(Clipper):
         self.head = Head(self.output_layer, self.hardware)
         try:
             # One region for all microbatches, so that each weight is cast once.
-            with self.hardware.autocast(), attention(self.network, PACKED_ATTENTION):
+            with self.hardware.autocast(), attention(self.network, PACKED_ATTENTION) as is_packed:
+                if not is_packed:
+                    raise UnsupportedModelError("its attention can't be replaced")
                 yield
         finally:
             del self.head

@@ -48,12 +48,12 @@ def evaluating(network: Network) -> Iterator[None]:
 
 
 @contextmanager
-def attention(network: Network, implementation: str) -> Iterator[None]:
-    """Inside the block the network attends by this implementation, if it lets one be chosen."""
+def attention(network: Network, implementation: str) -> Iterator[bool]:
+    """Attend by this implementation inside the block. It yields False if the network keeps to its own."""
     usual = network.config._attn_implementation  # it has a public setter, but no getter
     network.set_attn_implementation(implementation)
     try:
-        yield
+        yield network.config._attn_implementation == implementation
     finally:
         network.set_attn_implementation(usual)
 

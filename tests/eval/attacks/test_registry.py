@@ -17,7 +17,7 @@ TOY = runpy.run_path(Path(__file__).with_name("toy_attack.py"))["ATTACK"]
 def test_a_new_attack_needs_one_file_and_its_registration(tiny_config, tmp_path, monkeypatch):
     root = tmp_path / "run"
     config = api.load_config(tiny_config, [f"output={root}", "defences=[none]"])
-    policy = api.Policy(at_most={"hardest_token.auc": 0.6})
+    policy = api.Policy(at_most={"hardest_token.auc": 0.55})
     api.finetune(config)
     before = api.evaluate(config).defences["none"]
     with pytest.raises(api.LeakgaugeError, match="unknown metric"):
