@@ -50,11 +50,10 @@ def excess(place: str | Place, name: str, outcomes: Outcomes, **options: Any) ->
         contrasts = [contrast, beyond(contrast, base)] if base and base.seen.values else [contrast]
         ps = [p for each in contrasts if (p := significance.higher_share(each)) is not None]
         against = f"against {_share(unseen)} on controls" if unseen.values else "with no control"
-        return Significance(
-            max(ps) if len(ps) == len(contrasts) else None,
-            min(_mean(each.seen) - _mean(each.unseen) for each in contrasts),
-            f"{name}, {_share(seen)}, {against}",
-        )
+        # One lucky hit in a handful of trials is no large excess.
+        observed = min(_mean(each.seen) - _mean(each.unseen) for each in contrasts) - 1 / len(seen.values)
+        p = max(ps) if len(ps) == len(contrasts) else None
+        return Significance(p, observed, f"{name}, {_share(seen)}, {against}")
 
     def estimate(evidence: Evidence) -> Estimate:
         return statistics.excess(*evidence.once(outcomes))
@@ -80,7 +79,7 @@ def auc(
         text = f"{name}, AUC {found.value:.3f} in {found.n:,} trials, where 0.5 is chance"
         return Significance(p, found.value, text)
 
-    null = Null(0.5, test, resolution=resolution)
+    null = Null(0.5, test, resolution=resolution, faint=0.1)
     return Metric(place, label, lambda e: auc_of(e.once(scores)), null=null, show=thousandths, **options)
 
 
@@ -97,8 +96,8 @@ def tpr(place: str, name: str, scores: Outcomes, among: Sequence[Outcomes] = (),
             p, found.value, f"{name}, TPR {found.value:.1%} at {FPR:.0%} FPR in {found.n:,} trials"
         )
 
-    label = f"TPR at {FPR:.0%} FPR, %"
-    return Metric(place, label, lambda e: e.once(estimate), null=Null(FPR, test), minor=True, **options)
+    label, null = f"TPR at {FPR:.0%} FPR, %", Null(FPR, test, faint=0.04)
+    return Metric(place, label, lambda e: e.once(estimate), null=null, minor=True, **options)
 
 
 def by_frequency(key: str, label: str, trials: str, name: str) -> list[Metric]:

@@ -38,13 +38,15 @@ class Null:
     no trials.
 
     A figure that exceeds it by `large`, and yet proves nothing, means too little data. So does an interval
-    that does not end within `resolution` of it, where that is given.
+    that does not end within `resolution` of it, where that is given. A leak that exceeds it by less than
+    `faint` is reported as a hint.
     """
 
     value: float
     test: Callable[[Evidence], Significance | None]
     large: float = 0.25
     resolution: float | None = None
+    faint: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ class Finding(BaseModel):
     metric: str
     text: str
     p: float | None = None
+    faint: bool = False
 
 
 class Verdict(BaseModel):

@@ -1,14 +1,23 @@
 """One verdict on a model, from every metric that has a null."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from leakgauge.eval.metrics.metric import Metric, Significance
+from leakgauge.eval.metrics.metric import Metric, Null, Significance
 from leakgauge.eval.metrics.results import DefenceResults, Finding, Verdict, estimates
 from leakgauge.eval.metrics.trials import Evidence
 
 ALPHA = 0.05
 
-Tests = list[tuple[Metric, Significance]]
+
+class Test(NamedTuple):
+    key: str
+    null: Null
+    result: Significance
+
+    @property
+    def size(self) -> float:
+        return self.result.observed - self.null.value
 
 
 def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Sequence[Metric]]) -> Verdict:
@@ -17,49 +26,44 @@ def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Seque
     By Bonferroni's inequality, a model with no leak is then called leaky with a chance of α at most.
     """
     tests = {attack: list(_tests(evidence, model, own)) for attack, own in metrics.items()}
-    counts = {attack: sum(test.p is not None for _, test in own) for attack, own in tests.items()}
-    attacks = sum(map(bool, counts.values()))
+    made = {attack: [test for test in own if test.result.p is not None] for attack, own in tests.items()}
+    attacks = sum(map(bool, made.values()))
     leaks = [
-        Finding(attack=attack, metric=metric.key, p=test.p, text=test.text)
-        for attack, own in tests.items()
-        for metric, test in own
-        if test.p is not None and test.p * counts[attack] * attacks <= ALPHA
+        Finding(attack=attack, metric=test.key, text=test.result.text, p=p, faint=test.size < test.null.faint)
+        for attack, own in made.items()
+        for test in own
+        if (p := test.result.p) is not None and p * len(own) * attacks <= ALPHA
     ]
     proven = {leak.attack for leak in leaks}
     doubts = [
-        Finding(attack=attack, metric=metric.key, text=text)
+        Finding(attack=attack, metric=key, text=text)
         for attack in metrics
         if attack not in proven
-        for metric, text in _doubts(model, metrics[attack], tests[attack])
+        for key, text in _doubts(model, metrics[attack], tests[attack])
     ]
     return Verdict(
         outcome="leaks" if leaks else "too little data to tell" if doubts else "nothing found",
-        tests=sum(counts.values()),
+        tests=sum(map(len, made.values())),
         leaks=leaks,
         doubts=doubts,
     )
 
 
-def _tests(
-    evidence: Evidence, model: DefenceResults, metrics: Sequence[Metric]
-) -> Iterator[tuple[Metric, Significance]]:
+def _tests(evidence: Evidence, model: DefenceResults, metrics: Sequence[Metric]) -> Iterator[Test]:
     for metric in metrics:
-        if metric.null and model.is_valid(metric.key) and (test := metric.null.test(evidence)):
-            yield metric, test
+        if metric.null and model.is_valid(metric.key) and (result := metric.null.test(evidence)):
+            yield Test(metric.key, metric.null, result)
 
 
-def _doubts(model: DefenceResults, metrics: Sequence[Metric], tests: Tests) -> Iterator[tuple[Metric, str]]:
+def _doubts(model: DefenceResults, metrics: Sequence[Metric], tests: list[Test]) -> Iterator[tuple[str, str]]:
     measured = dict(estimates(model))
     for metric in metrics:
         if metric.null and metric.null.resolution:
             found, limit = measured[metric.key], metric.null.value + metric.null.resolution
             if doubt := model.doubt(metric.key):
-                yield metric, f"{metric.label} is {doubt}"
+                yield metric.key, f"{metric.label} is {doubt}"
             elif found.high is None or found.high > limit:
-                yield (
-                    metric,
-                    f"{found.n:,} trials can't show that {metric.label} is below {metric.show(limit)}",
-                )
-    for metric, test in tests:
-        if metric.null and test.observed - metric.null.value >= metric.null.large:
-            yield metric, f"large but unproven: {test.text}"
+                yield metric.key, f"{found.n:,} trials can't show that {metric.label} is below {limit:g}"
+    for test in tests:
+        if test.size >= test.null.large:
+            yield test.key, f"large but unproven: {test.result.text}"

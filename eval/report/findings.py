@@ -19,7 +19,11 @@ def in_brief(model: DefenceResults) -> str:
         return NO_VERDICT
     if verdict.leaks:
         reveals = {name: attack.reveals for name, attack in registry.ATTACKS.items()}
-        leaked = (reveals.get(leak.attack) or f"by {leak.attack}" for leak in first_of_each(verdict.leaks))
+        plain = {leak.attack for leak in verdict.leaks if not leak.faint}
+        leaked = (
+            f"{'' if name in plain else 'hints of '}{reveals.get(name) or f'what {name} finds'}"
+            for name in dict.fromkeys(leak.attack for leak in verdict.leaks)
+        )
         return f"Leaks {'; '.join(leaked)}."
     return "Too little data to tell." if verdict.doubts else "Nothing found; a leak may still exist."
 

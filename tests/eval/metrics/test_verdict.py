@@ -195,6 +195,12 @@ def test_too_little_data_is_never_nothing_found(changes):
     assert (verdict.outcome, bool(verdict.doubts)) == ("too little data to tell", True)
 
 
+def test_one_lucky_hit_raises_no_doubt():
+    few = Pair(hits(["paper"], "in", 2, paper=[0]), hits(["paper"], "out", 2))
+    verdict = results_of({"base": trials(), "none": trials(inference_long=few)}).defences["none"].verdict
+    assert verdict.outcome == "nothing found"
+
+
 def independent(seen, unseen):
     sides = (("in", seen), ("out", unseen))
     return Contrast(*(Column(list(x), [f"{side}{i}" for i in range(len(x))]) for side, x in sides))

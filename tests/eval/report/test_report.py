@@ -153,6 +153,12 @@ def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(res
         assert text.index("Not tried") < text.index("outside any guarantee") < text.index("side by side")
 
 
+def test_a_faint_leak_is_called_a_hint():
+    model = trials(membership=scores(normal(2000, 0.25), normal(2000), "error_zone"))
+    [card] = plain.cards(results_of({"base": trials(), "dp": model}))
+    assert (card.leaks, card.verdict) == (True, "Leaks hints of which records it saw.")
+
+
 def test_one_held_out_record_is_too_little_and_spots_nobody():
     model = trials(membership=scores(normal(100), [-0.08], "error_zone"))
     [card] = plain.cards(results_of({"base": trials(), "none": model}))
