@@ -53,7 +53,9 @@ def check_verdict(model: DefenceResults, allowed: tuple[str, ...]) -> Check:
             return Check("verdict", limit, outcome, "; ".join(texts))
     if doubt := model.doubt("verdict"):
         return Check("verdict", limit, Outcome.INCONCLUSIVE, doubt)
-    return Check("verdict", limit, Outcome.PASS, f"none in {verdict.tests} tests")
+    return Check(
+        "verdict", limit, Outcome.PASS, f"{'no other' if verdict.leaks else 'none'} in {verdict.tests} tests"
+    )
 
 
 def _require(kind: str, name: str, known: Iterable[str]) -> None:

@@ -44,7 +44,7 @@ def test_every_format_shows_the_same_figure_with_its_trials(results):
     assert (float(row["value"]), int(row["n"])) == (0.6, 100)
     assert "| 60.0 (49.7 to 69.7; n=100) |" in formats.markdown(Page.of(results))
     assert r"{\tiny 49.7 to 69.7; n=100}" in formats.latex(Page.of(results))
-    assert "60.0<small>49.7 to 69.7; n=100" in formats.html(Page.of(results))
+    assert "60.0<small>49.7 to 69.7</small><small>n=100" in formats.html(Page.of(results))
     assert "n=100  60.0\n(49.7 to 69.7)" in map(
         str, formats.terminal(Page.of(results)).renderables[0].columns[2].cells
     )
