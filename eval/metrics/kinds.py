@@ -72,15 +72,18 @@ def auc(
 ) -> Metric:
     """If `scores` were chosen `among` several, the test is of those."""
 
+    def estimate(evidence: Evidence) -> Estimate:
+        return auc_of(evidence.once(scores))
+
     def test(evidence: Evidence) -> Significance | None:
-        if (found := auc_of(evidence.once(scores))).value is None:
+        if (found := evidence.once(estimate)).value is None:
             return None
         p = significance.any_of(significance.higher_scores(each(evidence)) for each in among or [scores])
         text = f"{name}, AUC {found.value:.3f} in {found.n:,} trials, where 0.5 is chance"
         return Significance(p, found.value, text)
 
     null = Null(0.5, test, resolution=resolution, faint=0.1)
-    return Metric(place, label, lambda e: auc_of(e.once(scores)), null=null, show=thousandths, **options)
+    return Metric(place, label, lambda e: e.once(estimate), null=null, show=thousandths, **options)
 
 
 def tpr(place: str, name: str, scores: Outcomes, among: Sequence[Outcomes] = (), **options: Any) -> Metric:

@@ -6,7 +6,15 @@ from itertools import chain, combinations
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.metric import Metric
-from leakgauge.eval.metrics.results import DefenceResults, Estimate, Figures, Results, Scrubber, Setting
+from leakgauge.eval.metrics.results import (
+    DefenceResults,
+    Estimate,
+    Figures,
+    Results,
+    Scrubber,
+    Setting,
+    estimates,
+)
 from leakgauge.eval.metrics.trials import (
     Evaluation,
     Evidence,
@@ -24,22 +32,23 @@ def summarise(evaluation: Evaluation) -> Results:
     repeats = list(evaluation.repeats.values())
     scrubber = _scrubber(repeats)
     setting = evaluation.setting.model_copy(update={"classes": list(scrubber.missed_by_class)})
-    metrics = registry.metrics_by_attack(setting)
-    compared = [metric for metric in chain(*metrics.values()) if metric.compared]
+    compared = [metric for metric in registry.metrics(setting).values() if metric.compared]
 
-    def headlines(models: dict[str, Evidence]) -> dict[str, dict[str, Estimate]]:
-        return {name: {m.key: m.estimate(evidence) for m in compared} for name, evidence in models.items()}
+    def alone(repeat: Repeat) -> dict[str, dict[str, Estimate]]:
+        return {name: {m.key: m.estimate(own) for m in compared} for name, own in pool([repeat]).items()}
 
-    pooled = pool(repeats)
-    overall = headlines(pooled)
-    seeds = {seed: headlines(pool([r])) for seed, r in evaluation.repeats.items() if len(repeats) > 1}
+    defences = {name: measure(evidence, setting) for name, evidence in pool(repeats).items()}
+    overall = {name: dict(estimates(model)) for name, model in defences.items()}
+    seeds = {seed: alone(repeat) for seed, repeat in evaluation.repeats.items() if len(repeats) > 1}
     return Results(
         setting=setting,
-        defences={name: measure(evidence, setting) for name, evidence in pooled.items()},
+        defences=defences,
         scrubber=scrubber,
         differences={
-            f"{a} - {b}": {key: statistics.difference(overall[a][key], overall[b][key]) for key in overall[a]}
-            for b, a in combinations(pooled, 2)
+            f"{a} - {b}": {
+                m.key: statistics.difference(overall[a][m.key], overall[b][m.key]) for m in compared
+            }
+            for b, a in combinations(defences, 2)
         },
         by_seed={
             seed: {name: {key: e.value for key, e in own.items()} for name, own in models.items()}
