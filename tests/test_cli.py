@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -183,6 +184,19 @@ def test_a_subjects_unit_holds_all_their_records_and_nobody_elses(tiny_config, t
     expected = {tuple(row for row, owner in enumerate(owners) if owner == subject) for subject in owners}
     assert sorted(map(tuple, job.subjects)) == sorted(expected)
     assert job.plan.units == len(expected) < len(owners)
+
+
+@pytest.mark.usefixtures("quick_detector")
+def test_a_checkpoint_is_known_by_its_noise_and_its_data(tiny_config, tmp_path):
+    with open_run(load_config(tiny_config, [f"output={tmp_path / 'run'}", "defences=[dp]"])) as run:
+        data, [job] = plan_jobs(run)
+    noisier = replace(job, recipe=replace(job.recipe, schedule=replace(job.plan, noise_multiplier=5.0)))
+    other_data = replace(job, data=replace(data, training=data.split.heldout))
+    assert len({each.checkpoint.identity for each in (job, noisier, other_data)}) == 3
+
+
+def test_the_version(leakgauge):
+    assert leakgauge("--version")[:2] == (0, f"leakgauge {version('leakgauge')}\n")
 
 
 def test_a_new_report_keeps_what_the_user_put_beside_the_old(leakgauge, copy):
