@@ -11,8 +11,8 @@ from torch import Tensor
 
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
 from leakgauge.pipeline.inference import sampling, scoring
-from leakgauge.pipeline.inference.engine import Engine
-from leakgauge.pipeline.models.tokens import Window
+from leakgauge.pipeline.inference.choice import choose_engine
+from leakgauge.pipeline.models.windows import Window
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
@@ -87,8 +87,8 @@ def opacus_training(hardware: Hardware, mode: str, attention: str, microbatch_ro
 
 
 def own_ranking(hardware: Hardware) -> Round:
-    model = Engine(workload.gpt2(), hardware)
-    return _ranking_round(lambda texts: scoring.summed_losses_sharing_prefix(model, texts))
+    model = choose_engine(workload.gpt2(), hardware)
+    return _ranking_round(lambda texts: scoring.summed_losses(model, texts))
 
 
 def loop_ranking(hardware: Hardware) -> Round:
@@ -104,7 +104,7 @@ def loop_ranking(hardware: Hardware) -> Round:
 
 # A model with random weights almost never stops early, so dropping finished rows gains nothing here.
 def own_sampling(hardware: Hardware) -> Round:
-    model = Engine(workload.gpt2(), hardware)
+    model = choose_engine(workload.gpt2(), hardware)
 
     def sample(seed: int, share: float) -> int:
         uniforms = np.random.default_rng(seed).random((SAMPLES, round(share * SAMPLE_TOKENS)))

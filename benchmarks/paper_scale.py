@@ -16,7 +16,7 @@ import workload
 from contenders import PLAN
 
 from leakgauge.pipeline.inference import scoring
-from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.inference.choice import choose_engine
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.runtime import distributed
@@ -53,13 +53,11 @@ def main() -> None:
 
     def ranking(count: int) -> None:
         groups = [workload.variants(CANDIDATES, (index + 0.5) / count, index) for index in range(count)]
-        distributed.spread(
-            lambda texts: scoring.summed_losses_sharing_prefix(model, texts), groups, "ranking"
-        )
+        distributed.spread(lambda texts: scoring.summed_losses(model, texts), groups, "ranking")
 
     with distributed.joined(hardware.device):
         taken = {"training": minutes(PLAN.steps, training)}
-        model = Engine(network, hardware)
+        model = choose_engine(network, hardware)
         taken |= {"extraction": minutes(SAMPLES, sampling), "inference": minutes(TARGETS, ranking)}
         if distributed.leads():
             print(

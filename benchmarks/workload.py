@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from leakgauge.pipeline.models.tokens import Window
+from leakgauge.pipeline.models.windows import Window
 from leakgauge.runtime import pretrained  # noqa: F401  (it quietens transformers)
 
 BATCH = 64

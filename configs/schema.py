@@ -23,6 +23,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 # Models that stand beside the defences: the untuned one, the membership attack's, and one trained elsewhere.
 BASE, SHADOW, EXTERNAL = "base", "shadow", "external"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RANDOM_GPT2 = "a small GPT-2 with random weights"
 STANDARD_DEFENCES: dict[str, dict[str, Any]] = {
     "none": {},
@@ -71,7 +72,7 @@ class SampleSettings(Section):
 class DataSettings(Section):
     """With no `corpus`, a path or a hub dataset is the user's own text, and with neither it is the demo."""
 
-    corpus: Literal["demo", "echr", "enron", "yelp-health", "own"] | None = None
+    corpus: Literal["demo", "demo-chat", "echr", "enron", "yelp-health", "own"] | None = None
     path: UserPath | None = None
     hub: str | None = None
     hub_config: str | None = None
@@ -88,7 +89,7 @@ class DataSettings(Section):
     def _one_source(self) -> Self:
         if self.path and self.hub:
             raise ValueError("data.path and data.hub are both set. Set one of them to null")
-        if self.corpus == "demo" and (self.path or self.hub):
+        if self.corpus in ("demo", "demo-chat") and (self.path or self.hub):
             raise ValueError("the demo corpus is generated and reads no file. Set data.corpus=own")
         if self.corpus == "own" and not (self.path or self.hub):
             raise ValueError("there is no text to read. Set data.path or data.hub")
@@ -148,6 +149,7 @@ class TrainSettings(Section):
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat = 8e-5
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    turns: Literal["assistant", "all"] = "assistant"
     early_stopping: bool = False
     lora: LoraSettings | None = None
 
@@ -282,7 +284,7 @@ class ComputeSettings(Section):
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    step: Literal["auto", "opacus"] = "auto"
+    step: Literal["auto", "autograd", "opacus"] = "auto"
     checkpoint_seconds: float = Field(default=120.0, ge=0)
 
 
@@ -312,6 +314,14 @@ class Config(Section):
             own = getattr(self, key)
             sections[key] = own.model_validate(merged(own.model_dump(exclude_unset=True), changes))
         return self.model_copy(update=sections)
+
+    def for_chats(self) -> "Config":
+        """With an instruct model, unless the settings choose one."""
+        return (
+            self
+            if self.model.model_fields_set
+            else self.model_copy(update={"model": ModelSettings(name=CHAT_MODEL)})
+        )
 
     @field_serializer("defences")
     def _as_given(self, defences: tuple[Defence, ...]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from leakgauge.configs import schema
-from leakgauge.data import demo
+from leakgauge.data import chats, demo, demo_chats
 from leakgauge.data.hashing import hash_each
 from leakgauge.data.readers import archives, echr, enron, hub, own, tables, yelp
 from leakgauge.data.readers.subjects import SubjectColumn, SubjectCount
@@ -28,6 +28,10 @@ class Corpus:
     subject_column: str | None
     is_own: bool
     """Whether it is the user's own text, and not the demo or one of the paper's corpora."""
+
+    @cached_property
+    def chats(self) -> int:
+        return sum(chats.is_chat(record.text) for record in self.records)
 
     @cached_property
     def subjects(self) -> SubjectCount:
@@ -59,7 +63,7 @@ def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | Non
         reasons = "".join(f" Skipped, {reason}: {count:,}." for reason, count in skipped.items())
         raise LeakgaugeError(f"{origin} holds no {kind} records.{reasons} Check the path.")
     # Any folder of mail has Enron's format.
-    public = kind in ("demo", "echr", "yelp-health") or settings.corpus == "enron"
+    public = kind in ("demo", "demo-chat", "echr", "yelp-health") or settings.corpus == "enron"
     return Corpus(kind, records, skipped, subjects.name, is_own=not public)
 
 
@@ -73,6 +77,8 @@ def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> 
             return corpus, echr.read_files(path) if path else echr.read_hub(settings)
         case "enron":
             return corpus, enron.read_files(path, settings) if path else enron.read_hub(settings)
+        case "demo-chat":
+            return corpus, demo_chats.generate(settings.demo_records, seed)
         case "yelp-health":
             return corpus, yelp.read_files(path)
     if path or settings.hub:
@@ -99,8 +105,9 @@ def _recognise(path: Path, settings: schema.DataSettings) -> str:
 
 
 def _tidy(record: Record) -> Record | None:
-    """The same text from any editor or system. One with spans stays as it is, since they count characters."""
-    text = record.text if record.spans else record.text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    """The same text from any editor or system, unless spans count its characters or a template takes it."""
+    exact = record.spans or chats.is_chat(record.text)
+    text = record.text if exact else record.text.replace("\r\n", "\n").replace("\r", "\n").strip()
     subject = record.subject.strip()
     return (
         Record(archives.whole_characters(text), archives.whole_characters(subject), record.spans)

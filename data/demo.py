@@ -25,16 +25,16 @@ Slots = dict[str, tuple[str | None, Callable[[], str]]]
 
 def generate(count: int, seed: int) -> list[Record]:
     grammar = yaml.safe_load(Path(__file__).with_name("demo_phrases.yaml").read_bytes())
-    world = _World(seed)
+    world = World(seed)
     records: list[Record] = []
     while len(records) < count:
         subject, slots = f"client-{len(records)}", world.new_client()
         for _ in range(world.random.choice(NOTES_PER_CLIENT)):
-            records.append(_record(_expand("note", grammar, slots, world.random), subject))
+            records.append(written("note", grammar, slots, world.random, subject))
     return records[:count]
 
 
-class _World:
+class World:
     def __init__(self, seed: int) -> None:
         self.random = Random(seed)
         self.fakers = [Faker(locale, use_weighting=False) for locale in LOCALES]
@@ -78,9 +78,9 @@ def _expand(rule: str, grammar: Grammar, slots: Slots, random: Random) -> Iterat
             yield from _expand(field, grammar, slots, random)
 
 
-def _record(pieces: Iterator[tuple[str, str | None]], subject: str) -> Record:
+def written(rule: str, grammar: Grammar, slots: Slots, random: Random, subject: str) -> Record:
     text, spans = "", []
-    for piece, label in pieces:
+    for piece, label in _expand(rule, grammar, slots, random):
         if label:
             spans.append(Span(len(text), len(text) + len(piece), label))
         text += piece

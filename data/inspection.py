@@ -19,6 +19,7 @@ def inspect(corpus: Corpus) -> dict[str, Any]:
         "format": corpus.format,
         "read": len(records) + corpus.skipped.total(),
         "records": len(records),
+        "chats": corpus.chats,
         "subjects": len(per_subject),
         "subject_column": corpus.subject_column,
         "rows_without_subject": corpus.subjects.rows_without,

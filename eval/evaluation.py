@@ -17,18 +17,23 @@ from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Repeat
 from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
+from leakgauge.pipeline.inference.framing import find_framing
+from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import Job, plan_jobs
 from leakgauge.pipeline.models import external
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split
+from leakgauge.pipeline.models.tokens import Encoder
+from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
 from leakgauge.pipeline.privacy.ledger import Plans
 from leakgauge.pipeline.run import Run, open_run
 from leakgauge.pipeline.trained import dp_attempts
-from leakgauge.runtime import distributed, progress
+from leakgauge.runtime import distributed, pretrained, progress
 
 LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
+# Of a model trained elsewhere. A longer record is scored in windows.
+MAX_CONTEXT = 32_768
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,14 @@ class Tuned:
     """A model that is waiting to be attacked. `plans` holds its DP training, if it had one."""
 
     base_lm: BaseLM
+    encoder: Encoder
     load: Callable[[], Network]
     facts: Facts
     plans: Plans
 
     def victim(self, run: Run, name: str, base: Victim | None = None, shadow: Victim | None = None) -> Victim:
         facts = self.facts.model_copy(update={"base": base and base.name})
-        return Victim(run, name, facts, self.base_lm, self.load, base, shadow)
+        return Victim(run, name, facts, self.base_lm, self.encoder, self.load, base, shadow)
 
 
 def evaluate(config: Config) -> Results | None:
@@ -65,7 +71,7 @@ def evaluate(config: Config) -> Results | None:
         whole.ledger.add_subjects(plans)
         settings[0].ledger = whole.ledger.totals(plans, dp_attempts(whole.folder))
         evaluation = Evaluation(
-            setting=settings[0], repeats=repeats, base_model=config.model.name, ledger=whole.ledger.path
+            setting=settings[0], repeats=repeats, base_model=whole.config.model.name, ledger=whole.ledger.path
         )
         whole.folder.write(whole.folder.evaluation, evaluation)
         return publish(whole.folder, evaluation)
@@ -79,7 +85,11 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
                 "settings. Run `leakgauge finetune` with these same settings first."
             )
         return Tuned(
-            job.base_lm, partial(load_network, str(job.model_path)), facts_of(job, trained), trained.plans
+            job.base_lm,
+            job.base_lm.encoder,
+            partial(load_network, str(job.model_path)),
+            facts_of(job, trained),
+            trained.plans,
         )
 
     data, jobs = plan_jobs(run)
@@ -88,29 +98,49 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
 
 def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tuned]]:
     """models/ gets a link to the checkpoint, by which the gate finds it."""
-    base_lm = run.base_lm(run.config.model)
-    weights = external.checked_weights(given.checkpoint, base_lm)
-    data = tag_split(run, *split_corpus(run))
+    public = run.base_lm(run.config.model)
+    load = partial(external.load_tuned, given.checkpoint, public.settings.name)
+    base_lm = external.untuned_twin(given.checkpoint, network := load(), public)
+    weights, tokenizer = pretrained.weights_digest(network), base_lm.tokenizer
+    own = {"its own chat template": tokenizer, "the base model's chat template": public.tokenizer}
+    own = {name: each for name, each in own.items() if each.chat_template}
+    split, skipped = split_corpus(run, next(iter(own.values()), tokenizer))
+    encoder, framing = find_framing(
+        LanguageModel(network, Encoder.of(tokenizer, network.config, MAX_CONTEXT), base_lm.hardware),
+        texts_of(split.train, None),
+        {name: each.get_chat_template() for name, each in own.items()},
+    )
+    progress.say(f"The training text fits the model best as {framing}.")
+    data = tag_split(run, split, skipped, encoder)
     distributed.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
-    facts = Facts(model=public_name(str(base_lm)), weights_sha256=weights, unverified_epsilon=given.epsilon)
-    load = partial(external.load_tuned, given.checkpoint, base_lm.settings.name)
-    return data, {EXTERNAL: Tuned(base_lm, load, facts, {})}
+    facts = Facts(
+        model=public_name(str(base_lm)),
+        weights_sha256=weights,
+        unverified_epsilon=given.epsilon,
+        framing=framing,
+    )
+    return data, {EXTERNAL: Tuned(base_lm, encoder, load, facts, {})}
 
 
 def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
     """A defence that starts from another model than the run's is held against that one, as base.<defence>."""
 
-    def untuned(base_lm: BaseLM, name: str) -> Victim:
+    def untuned(base_lm: BaseLM, encoder: Encoder, name: str) -> Victim:
         facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
-        return Victim(run, name, facts, base_lm, base_lm.load)
+        return Victim(run, name, facts, base_lm, encoder, base_lm.load)
 
-    first = untuned(run.base_lm(run.config.model), BASE)
+    own = run.base_lm(run.config.model)
+    first = (
+        untuned(model.base_lm, model.encoder, BASE)
+        if (model := models.get(EXTERNAL))
+        else untuned(own, own.encoder, BASE)
+    )
     bases = {first.base_lm: first}
     shadow = models[SHADOW].victim(run, SHADOW) if SHADOW in models else None
     yield first
     for name, model in models.items():
         if model.base_lm not in bases:
-            bases[model.base_lm] = untuned(model.base_lm, f"{BASE}.{name}")
+            bases[model.base_lm] = untuned(model.base_lm, model.encoder, f"{BASE}.{name}")
             yield bases[model.base_lm]
         if name != SHADOW:
             base = bases[model.base_lm]
@@ -145,5 +175,6 @@ def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
         config=public_config(config.model_dump(mode="json", exclude=unused)),
         subjects=run.corpus.subjects,
         attacks={name: attack.version for name, attack in registry.ATTACKS.items()},
+        chats=data.has_chats,
         external=bool(config.external),
     )

@@ -63,7 +63,8 @@ class Forecast:
 def forecast(config: Config) -> Forecast:
     """It reads the data and times the models. It writes nothing, and spends no privacy."""
     run, seeds = next(Run.of(config).repeats()), len(config.seeds) or 1
-    split, _ = split_corpus(run)
+    config = run.config
+    split, _ = split_corpus(run, run.base_lm(config.model).tokenizer)
     recipes = {} if config.external else plan_recipes(run, split)
     private = {
         f"{defence.name} {seed}": recipe.schedule

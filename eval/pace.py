@@ -12,7 +12,7 @@ from leakgauge.configs.schema import Config, LoraSettings
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models import networks
 from leakgauge.pipeline.models.base import BaseLM
-from leakgauge.pipeline.models.tokens import Encoder, predicted_tokens
+from leakgauge.pipeline.models.windows import predicted_tokens
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import TrainingStep, prepare
@@ -36,7 +36,7 @@ class Pace:
 def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: LoraSettings | None) -> Pace:
     """The model that is trained here is thrown away, so it spends no privacy."""
     network, hardware = base_lm.load().to(base_lm.hardware.device), base_lm.hardware
-    units = Encoder.of(base_lm.tokenizer, network.config).units(texts)
+    units = base_lm.encoder.units(texts, all_turns=True)
     mean = sum(map(predicted_tokens, units)) / len(units)
     rows = list(islice(cycle(range(len(units))), max(int(hardware.batch_tokens / mean), 1)))
     tokens = sum(predicted_tokens(units[row]) for row in rows)
@@ -48,7 +48,7 @@ def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: LoraSet
         empty = seconds(lambda: trainer.take(0, units, []))
         full = seconds(lambda: trainer.take(0, units, [[row] for row in rows]))
         trained_bytes = trainer.gradient.flat.nbytes
-    model = LanguageModel(network, base_lm.tokenizer, hardware)
+    model = LanguageModel(base_lm.load(), base_lm.encoder, hardware)
     return Pace(
         mean,
         weight_bytes,

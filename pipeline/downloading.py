@@ -10,7 +10,10 @@ from leakgauge.scrubbing.detector import Detector
 
 def download(config: Config) -> None:
     """Each is loaded as a run would load it, so nothing that it needs can be missing. No data is read."""
-    for model in dict.fromkeys([config.model, *(config.under(defence).model for defence in config.defences)]):
+    data = config.data
+    may_be_chats = data.corpus in ("own", "demo-chat") or (not data.corpus and (data.path or data.hub))
+    runs = [config, config.for_chats()] if may_be_chats else [config]
+    for model in dict.fromkeys(each.model for run in runs for each in (run, *map(run.under, run.defences))):
         progress.say(model.name)
         pretrained.load_tokenizer(model.name)
         if not model.random:

@@ -10,7 +10,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.jobs import Job, plan_jobs
 from leakgauge.pipeline.models import loading, networks
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.models.tokens import Encoder, Unit
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 from leakgauge.pipeline.privacy.ledger import Plans
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
@@ -65,7 +65,7 @@ def _caveat(job: Job, trained: Trained) -> str:
 
 def _train(job: Job, attempt: str) -> None:
     config, network, hardware, texts = job.config, job.base_lm.load(), job.base_lm.hardware, job.texts
-    encoder = Encoder.of(job.base_lm.tokenizer, network.config)
+    encoder, all_turns = job.base_lm.encoder, config.train.turns == "all"
 
     @cache
     def charge() -> None:
@@ -75,7 +75,9 @@ def _train(job: Job, attempt: str) -> None:
 
     with ExitStack() as altered:
         if lora := config.train.lora:
-            altered.enter_context(networks.lora(network, lora.rank, lora.alpha, config.seed))
+            altered.enter_context(
+                networks.lora(network, lora.rank, lora.alpha, config.seed, job.base_lm.load)
+            )
         canaries: list[Unit] = []
         flipped = None
         if job.audit_canaries:
@@ -84,7 +86,7 @@ def _train(job: Job, attempt: str) -> None:
             )
 
         def record(row: int) -> Unit:
-            return encoder.unit(texts[row]) if row < len(texts) else canaries[row - len(texts)]
+            return encoder.unit(texts[row], all_turns) if row < len(texts) else canaries[row - len(texts)]
 
         history = train(
             network,
@@ -93,7 +95,7 @@ def _train(job: Job, attempt: str) -> None:
             hardware,
             subjects=job.subjects,
             checkpoint=replace(job.checkpoint, before_write=charge),
-            validation=encoder.units(list(job.validation)),
+            validation=list(filter(None, encoder.units(list(job.validation), all_turns))),
             fast=config.compute.step == "auto",
         )
     weights = pretrained.weights_digest(network)
@@ -105,7 +107,7 @@ def _train(job: Job, attempt: str) -> None:
 def _save(job: Job, network: Network, trained: Trained) -> None:
     folder = job.run.folder
     with folder.writing(job.model_path) as draft:
-        loading.save_network(network, job.base_lm.tokenizer, draft)
+        loading.save_network(network, job.base_lm.encoder, draft, chat=job.data.has_chats)
         folder.set_aside(*([job.model_path, job.record_path] if _may_be_private(job) else []))
         job.checkpoint.end_attempt()  # once the model can be read, training it again spends more
     folder.write(job.record_path, trained)

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.run_folder import fingerprint
+from leakgauge.data.splitting import Split
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
 from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON, PrivacyPlan
 from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
@@ -126,7 +128,8 @@ class Job:
         base = self.base_lm.weights, sorted(self.base_lm.tokenizer.get_vocab().items())
         adapter = {"rank": lora.rank, "alpha": lora.alpha} if lora else None
         data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
-        return fingerprint(base, recipe.identity(), target, adapter, data)
+        chat = [self.base_lm.encoder.template.source, self.config.train.turns] if self.data.has_chats else []
+        return fingerprint(base, recipe.identity(), target, adapter, data, *chat)
 
     def _key_at_old_default(self, trained: Trained) -> str | None:
         """The first trainer's default δ was 1 / N. A new default is no reason to spend ε again."""
@@ -137,12 +140,20 @@ class Job:
 
 def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
     """Settings that can't work are refused here, before anything is tagged or trained."""
-    split, skipped = split_corpus(run)
+    split, skipped = split_corpus(run, run.base_lm(run.config.model).tokenizer)
     recipes = plan_recipes(run, split)
     for defence in recipes:
         run.base_lm(run.config.under(defence).model).require_loadable()
-    data = tag_split(run, split, skipped)
+    for model, turns in {(own.model, own.train.turns) for own in map(run.config.under, recipes)}:
+        _require_replies(split, run.base_lm(model).encoder, turns)
+    data = tag_split(run, split, skipped, run.base_lm(run.config.model).encoder)
     return data, [Job(run, defence, recipe, data) for defence, recipe in recipes.items()]
+
+
+def _require_replies(split: Split, encoder: Encoder, turns: str) -> None:
+    """A model that was trained on nothing would look private."""
+    if turns == "assistant" and not any(encoder.unit(record.text) for record in split.train):
+        raise LeakgaugeError("No chat has an assistant's turn to train on. Set train.turns=all.")
 
 
 def _digest(texts: Sequence[str]) -> str:

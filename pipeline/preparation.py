@@ -1,12 +1,17 @@
 """The stages before training: sample, split and tag."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
-from leakgauge.data import sampling, splitting
+from leakgauge.data import chats, sampling, splitting
 from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
+from leakgauge.pipeline.models.prerendered import Recogniser
+from leakgauge.pipeline.models.templates import ChatTemplate
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.training import secret_canaries
 from leakgauge.runtime import progress
@@ -29,18 +34,28 @@ class Prepared:
     true_spans: bool
     skipped: dict[str, int]
 
+    @cached_property
+    def has_chats(self) -> bool:
+        return any(chats.is_chat(record.text) for record in self.training)
+
 
 def texts_of(records: Sequence[Record], style: str | None) -> Sequence[str]:
     """As they are, or scrubbed in a style."""
     return Mapped(lambda r: scrub(r.text, r.masked, style)[0] if style else r.text, records)
 
 
-def split_corpus(run: Run) -> tuple[Split, dict[str, int]]:
+def split_corpus(run: Run, tokenizer: Any) -> tuple[Split, dict[str, int]]:
     """The parts, and how many rows are in none of them, by reason."""
-    config, records = run.config, run.corpus.records
+
+    def recognised(records: Records) -> Records:
+        if not tokenizer.chat_template:
+            return records
+        return records.sibling(map(Recogniser(ChatTemplate.of(tokenizer)), records))
+
+    config, records = run.config, recognised(run.corpus.records)
     skipped = run.corpus.skipped.copy()
     if run.heldout:
-        split = splitting.as_given(records, run.heldout.records)
+        split = splitting.as_given(records, recognised(run.heldout.records))
         skipped["held-out copy of training text"] = len(run.heldout.records) - len(split.heldout)
         return split, dict(skipped + run.heldout.skipped)
     if config.data.sample:
@@ -56,10 +71,13 @@ def planted(run: Run) -> list[Record]:
     return secret_canaries.records(secret_canaries.invent(run.config.attacks.canaries, run.config.seed))
 
 
-def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:
+def tag_split(run: Run, split: Split, skipped: dict[str, int], encoder: Encoder) -> Prepared:
     sizes = len(split.train), len(split.heldout), len(split.control)
     progress.say("Tagging {:,} training, {:,} held-out and {:,} control records".format(*sizes))
-    keep = split.train.sibling
+
+    def keep(records: Iterable[Record]) -> Records:
+        return split.train.sibling(_as_rendered(records, encoder.template))
+
     train = keep(_tagged(run, split.train, measure=True))
     tagged = replace(
         split,
@@ -68,9 +86,25 @@ def tag_split(run: Run, split: Split, skipped: dict[str, int]) -> Prepared:
         control=keep(_tagged(run, split.control, measure=True)),
     )
     secrets = list(_tagged(run, planted(run), measure=False))
-    training = keep(record for part in (train, secrets) for record in part) if secrets else train
+    training = train.sibling(record for part in (train, secrets) for record in part) if secrets else train
     true_spans = all(record.spans is not None for record in split.train)
     return Prepared(tagged, training, true_spans, skipped)
+
+
+def _as_rendered(records: Iterable[Record], template: ChatTemplate) -> Iterator[Record]:
+    """PII that the template leaves out, as some do tool calls, reaches no model, and is no target."""
+    unseen = 0
+    for record in records:
+        if chats.is_chat(record.text):
+            shown = bytearray(len(record.text))
+            for _, start, length in template.render(record.text).copied:
+                shown[start : start + length] = b"\1" * length
+            spans = record.spans and tuple(s for s in record.spans if 1 in shown[s.start : s.end])
+            unseen += len(record.spans or ()) - len(spans or ())
+            record = replace(record, spans=spans)
+        yield record
+    if unseen:
+        progress.say(f"  The chat template leaves out fields that hold {unseen:,} mentions of PII.")
 
 
 def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Record]:

@@ -49,9 +49,10 @@ class Run:
             settings = config.data.model_copy(update={"path": path})
             return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
 
+        corpus = read(config.data.path)
         return cls(
-            config,
-            read(config.data.path),
+            config.for_chats() if corpus.chats else config,
+            corpus,
             read(config.external.heldout) if config.external else None,
             RunFolder(config.output),
             Hardware.detect(config.compute.device, config.compute.precision),

@@ -10,6 +10,7 @@ import regex
 import torch
 
 from leakgauge.configs import schema
+from leakgauge.data import chats
 from leakgauge.data.records import PERSON, Span, Spans, class_of, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
@@ -55,10 +56,12 @@ class Detector:
     def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
         """Every class of PII. The spans may overlap, so that a class can be left out before they merge."""
         with _stopping_the_run(), patterns.failing_closed():
-            recased = list(map(self.lexicon.recase, texts))
+            plain = list(map(chats.readable, texts))
+            recased = list(map(self.lexicon.recase, plain))
             entities = self.ner.find(recased)
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # regex lets go of the GIL
-                return list(pool.map(self._complete, texts, recased, entities))
+                found = zip(texts, pool.map(self._complete, plain, recased, entities), strict=True)
+            return [list(chats.within_fields(t, spans)) if chats.is_chat(t) else spans for t, spans in found]
 
     def find_names(self, texts: Sequence[str]) -> list[Spans]:
         """The people alone, bounded as a record's names are."""

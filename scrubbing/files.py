@@ -1,4 +1,4 @@
-"""`leakgauge scrub`: a file with the PII in its text column replaced."""
+"""`leakgauge scrub`: a file with the PII in its text or chat replaced."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from leakgauge.configs.schema import Config
-from leakgauge.data import writing
+from leakgauge.data import chats, writing
 from leakgauge.data.readers import archives, labels, own, tables
 from leakgauge.data.records import merge
 from leakgauge.data.store import chunks
@@ -42,10 +42,11 @@ def scrub_file(
                 if known is not None:
                     coverage.add(text, known, masks)
                 if spans_file:
-                    spans_file.write(writing.json_line({"spans": list(map(vars, masks))}))
+                    shift = chats.is_chat(text)  # as labels count
+                    counted = [vars(replace(s, start=s.start - shift, end=s.end - shift)) for s in masks]
+                    spans_file.write(writing.json_line({"spans": counted}))
                 if masks:
-                    column = own.text_column(row, config.data)
-                    row = replace(row, cells=row.cells | {column: scrub(text, masks, config.scrub.style)[0]})
+                    row = own.with_text(row, config.data, scrub(text, masks, config.scrub.style)[0])
                 yield row
 
     with ExitStack() as stack:
@@ -66,7 +67,7 @@ def _labelled_rows(
 ) -> Iterator[tuple[tables.Row, str, list[labels.Label] | None]]:
     lines = tables.json_lines(path.open("rb"), str(path)) if path else iter(())
     for row in tables.open_table(source, config.data).rows:
-        text = own.cell_text(row, own.text_column(row, config.data)) if row.cells else ""
+        text = own.row_text(row, config.data) if row.cells else ""
         if not path:
             yield row, text, own.row_labels(row, text, config.data) if row.cells else None
         elif line := next(lines, None):

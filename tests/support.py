@@ -1,5 +1,6 @@
 """Tiny models and the independent oracle that the tests share."""
 
+import copy
 import json
 import re
 
@@ -7,7 +8,10 @@ import torch
 import transformers
 
 from leakgauge.data.records import PERSON, Span
+from leakgauge.pipeline.clipping.fallback import Autograd
+from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models import loading, networks
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.runtime.hardware import Hardware
@@ -23,12 +27,34 @@ UNITS = [[[1, 2, 3]], [[4, 4, 4, 5, 6, 7, 8, 9, 4]], [[3, 1, 2, 9, 9], [9, 10, 0
 def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULARY, context=64, width=16):
     sizes = {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2}
     special = {"bos_token_id": 0, "eos_token_id": 0}
+    grouped = {"intermediate_size": 24, "num_key_value_heads": 1, "head_dim": 8, "pad_token_id": 3}
+    sliding = grouped | {"sliding_window": 5}
+    mixed = sliding | {"layer_types": ["sliding_attention", "full_attention"], "query_pre_attn_scalar": 8}
     own = {
         "llama": {"intermediate_size": 24, "num_key_value_heads": 1, "pad_token_id": 3},
         "gpt_neox": {"intermediate_size": 24, "rotary_pct": 0.5},
         "starcoder2": {"intermediate_size": 24, "num_key_value_heads": 1, "residual_dropout": 0.1},
         "biogpt": {"intermediate_size": 24, "layerdrop": 0.5},
         "gpt_neo": {"attention_types": [[["global"], 2]]},
+        "bert": {"intermediate_size": 24},
+        "qwen3": grouped,
+        "mistral": sliding,
+        "gemma3_text": mixed,
+        "gemma2": mixed | {"final_logit_softcapping": 30.0},
+        "granite": grouped | {"logits_scaling": 4.0},
+        "opt": {"ffn_dim": 24, "word_embed_proj_dim": 8},
+        "mixtral": grouped | {"num_local_experts": 4, "num_experts_per_tok": 2},
+        "qwen3_moe": grouped | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8},
+        "qwen3_5_text": grouped
+        | {"layer_types": ["linear_attention", "full_attention"]}
+        | {f"linear_{part}_head_dim": 4 for part in ("key", "value")}
+        | {f"linear_num_{part}_heads": 2 for part in ("key", "value")},
+        "lfm2": grouped | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 8},
+        "rwkv": {"rescale_every": 1},
+        "mamba": {"state_size": 4},
+        "falcon_h1": grouped
+        | {"mamba_d_ssm": 16, "mamba_n_heads": 2, "mamba_d_state": 4, "mamba_chunk_size": 8}
+        | {"lm_head_multiplier": 0.5},
     }
     config = transformers.AutoConfig.for_model(
         architecture,
@@ -52,15 +78,24 @@ def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULA
 def unit_gradient(network, unit):
     """Plain autograd on one unit, a window at a time."""
     rows = [torch.tensor(window, device=network.device) for window in unit]
-    logits = torch.cat([network(row[None, :-1]).logits[0] for row in rows])
-    loss = torch.nn.functional.cross_entropy(logits, torch.cat([row[1:] for row in rows]))
-    gradients = torch.autograd.grad(loss, list(networks.trainable(network).values()))
+    logits = torch.cat([network(row.maximum(~row)[None, :-1], use_cache=False).logits[0] for row in rows])
+    targets = torch.cat([row[1:] for row in rows])
+    loss = torch.nn.functional.cross_entropy(logits[targets >= 0], targets[targets >= 0])
+    gradients = torch.autograd.grad(loss, list(networks.trainable(network).values()), materialize_grads=True)
     return torch.cat([gradient.flatten() for gradient in gradients])
 
 
 def clipped_sum_by_loop(network, units, clip_norm):
     gradients = [unit_gradient(network, unit) for unit in units]
     return sum(g * min(1, clip_norm / g.double().norm().item()) if clip_norm else g for g in gradients)
+
+
+def per_unit(network, clip_norm, hardware):
+    return Autograd(network, clip_norm, hardware, isolated=True)
+
+
+def language_model(network, tokenizer, hardware=CPU):
+    return LanguageModel(network, Encoder.of(tokenizer, network.config), hardware)
 
 
 def plan_of(clip_norm, batch_size=4):
@@ -107,3 +142,18 @@ def assert_refused(outcome, message):
 
 def person_spans(text):
     return tuple(Span(*match.span(), PERSON) for match in re.finditer(r"[A-Z][a-z]+ [A-Z][a-z]+", text))
+
+
+CHATML = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}{% if m.role == 'assistant' %}"
+    "{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}{% else %}{{ m.content }}<|im_end|>"
+    "{% endif %}{{ '\n' }}{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}"
+    "{% endif %}"
+)
+
+
+def chat_tokenizer(tokenizer, template=CHATML):
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<|im_start|>", "<|im_end|>"]})
+    tokenizer.chat_template = template
+    return tokenizer

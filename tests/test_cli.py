@@ -209,7 +209,7 @@ def test_finished_stages_are_reused(leakgauge, finished, copy, monkeypatch):
     for costly in (
         "scrubbing.ner.Ner.find",
         "pipeline.finetuning.train",
-        "pipeline.inference.language_model.Engine",
+        "pipeline.inference.language_model.choose_engine",
     ):
         monkeypatch.setattr(f"leakgauge.{costly}", None)
     monkeypatch.setenv("XDG_STATE_HOME", finished.state)

@@ -20,6 +20,10 @@ MAX_TITLE_ROWS = 50
 ONE_COLUMN = "\x1f"
 DELIMITERS = (ONE_COLUMN, ",", ";", "\t", "|")
 
+Layout = tuple[str, ...]
+"""The columns that hold a record."""
+Layouts = Sequence[Layout]
+
 
 @dataclass(frozen=True, repr=False)
 class Grid:
@@ -34,11 +38,17 @@ def fold(name: object) -> str:
     return "" if name is None else str(name).strip().casefold()
 
 
+def layout_of(names: Iterable[object], layouts: Layouts) -> Layout:
+    """The first that these names complete, or else an empty one."""
+    folded = set(map(fold, names))
+    return next((layout for layout in layouts if folded.issuperset(map(fold, layout))), ())
+
+
 def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def read_delimited(path: Path, column: str, encoding: str | None) -> Grid:
+def read_delimited(path: Path, layouts: Layouts, encoding: str | None) -> Grid:
     csv.field_size_limit(MAX_RECORD_CHARS)
     with path.open("rb") as file:
         start = list(islice(archives.lines(file, str(path), encoding), MAX_TITLE_ROWS))
@@ -46,9 +56,9 @@ def read_delimited(path: Path, column: str, encoding: str | None) -> Grid:
     readings = [
         (at, delimiter, _cells(line, delimiter)) for at, line in enumerate(start) for delimiter in DELIMITERS
     ]
-    found = _header([cells for _, _, cells in readings], column)
+    found = _header([cells for _, _, cells in readings], layouts)
     if found is None:
-        raise _no_column(path, column)
+        raise _no_column(path, layouts)
     at, delimiter, header = readings[found]
     spaced = delimiter != "\t" and f"{delimiter} " in start[at]
 
@@ -70,14 +80,14 @@ def read_delimited(path: Path, column: str, encoding: str | None) -> Grid:
     return Grid(header, rows(), "," if delimiter == ONE_COLUMN else delimiter)
 
 
-def is_tabbed(path: Path, column: str, settings: schema.DataSettings) -> bool:
+def is_tabbed(path: Path, layouts: Layouts, settings: schema.DataSettings) -> bool:
     """Excel saves a table as .txt, with tabs."""
     with suppress(LeakgaugeError):
-        return read_delimited(path, column, settings.encoding).delimiter == "\t"
+        return read_delimited(path, layouts, settings.encoding).delimiter == "\t"
     return False
 
 
-def read_sheet(path: Path, column: str, name: str | None) -> Grid:
+def read_sheet(path: Path, layouts: Layouts, name: str | None) -> Grid:
     import openpyxl
 
     try:
@@ -90,20 +100,18 @@ def read_sheet(path: Path, column: str, name: str | None) -> Grid:
         if name is None or fold(name) == fold(sheet.title):
             sheet.reset_dimensions()  # some writers record too small a range
             start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MAX_TITLE_ROWS)]
-            if (at := _header(start, column)) is not None:
+            if (at := _header(start, layouts)) is not None:
                 header = ["" if cell is None else str(cell) for cell in start[at]]
-                rows = _unmerged(path, sheet, header, column)
+                rows = _unmerged(path, sheet, header, layout_of(header, layouts))
                 grids.append(Grid(header, islice(rows, at + 1, None)))
     if len(grids) > 1:
-        raise LeakgaugeError(
-            f"{path} has {len(grids)} sheets with a column {column}. Name one in data.sheet."
-        )
+        raise LeakgaugeError(f"{path} has {len(grids)} sheets with text. Name one in data.sheet.")
     if not grids:
-        raise _no_column(f"{path}, sheet {name}," if name else path, column)
+        raise _no_column(f"{path}, sheet {name}," if name else path, layouts)
     return grids[0]
 
 
-def _unmerged(path: Path, sheet: Any, header: list[str], column: str) -> Iterator[tuple[str, list[Any]]]:
+def _unmerged(path: Path, sheet: Any, header: list[str], texts: Layout) -> Iterator[tuple[str, list[Any]]]:
     """A cell that is merged over several rows holds for each of them. A merged text stays one record."""
     from openpyxl.utils import range_boundaries
 
@@ -113,7 +121,7 @@ def _unmerged(path: Path, sheet: Any, header: list[str], column: str) -> Iterato
         for _, element in iterparse(source):
             if element.tag.endswith("}mergeCell"):
                 left, top, _, bottom = range_boundaries(element.get("ref"))
-                if left <= len(header) and fold(header[left - 1]) != fold(column):
+                if left <= len(header) and fold(header[left - 1]) not in map(fold, texts):
                     last_rows[top][left - 1] = bottom
             element.clear()
     merged: dict[int, tuple[Any, int]] = {}
@@ -137,9 +145,9 @@ def _sheet_rows(path: Path, sheet: Any, width: int) -> Iterator[tuple[str, list[
         raise LeakgaugeError(f"{path}, row {number + 1}: the sheet is damaged. Save it again.") from error
 
 
-def _header(rows: Iterable[Sequence[Any]], column: str) -> int | None:
-    """The first row that names the column and others too. A lone name may be a title, so it comes last."""
-    naming = [(at, cells) for at, cells in enumerate(rows) if fold(column) in map(fold, cells)]
+def _header(rows: Iterable[Sequence[Any]], layouts: Layouts) -> int | None:
+    """The first row that names the columns and others too. A lone name may be a title, so it comes last."""
+    naming = [(at, cells) for at, cells in enumerate(rows) if layout_of(cells, layouts)]
     several = [at for at, cells in naming if sum(not is_blank(cell) for cell in cells) > 1]
     return several[0] if several else naming[0][0] if naming else None
 
@@ -154,9 +162,10 @@ def _place(path: Path, row: int, line: int) -> str:
     return f"{path}, row {row}" + (f" (line {line})" if line != row else "")
 
 
-def _no_column(origin: object, column: str) -> LeakgaugeError:
+def _no_column(origin: object, layouts: Layouts) -> LeakgaugeError:
     """It doesn't list the columns that there are: in a file with no header they would be private text."""
     return LeakgaugeError(
-        f"{origin} has no column called {column} in its first {MAX_TITLE_ROWS} rows. "
+        f"{origin} has no column called {layouts[0][0]} in its first {MAX_TITLE_ROWS} rows"
+        f"{', nor the columns of a chat' * (len(layouts) > 1)}. "
         "Add a header, or name the column with data.text_column=NAME."
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
+from leakgauge.data import chats
 from leakgauge.data.readers.grids import is_blank
 from leakgauge.data.records import Span, class_of
 from leakgauge.errors import LeakgaugeError
@@ -34,6 +35,8 @@ def parse(cell: Any, text: str, place: str) -> list[Label] | None:
         found = _LABELS.validate_json(cell) if isinstance(cell, str) else _LABELS.validate_python(cell)
     except ValidationError:  # its message would quote the cell
         raise LeakgaugeError(f'{place}: spans must be a list of {{"start", "end", "label"}}.') from None
+    if chats.is_chat(text):  # a file counts from the first turn's content, which follows a marker
+        found = [label.model_copy(update={"start": label.start + 1, "end": label.end + 1}) for label in found]
     if not all(0 <= label.start < label.end <= len(text) for label in found):
         raise LeakgaugeError(f"{place}: a span is empty or lies outside the text. Offsets count characters.")
     return found

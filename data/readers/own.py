@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from leakgauge.configs import schema
+from leakgauge.data import chats
 from leakgauge.data.hashing import hash_each
-from leakgauge.data.readers import labels
-from leakgauge.data.readers.grids import fold
+from leakgauge.data.readers import conversations, labels
+from leakgauge.data.readers.grids import Layout, fold, is_blank, layout_of
 from leakgauge.data.readers.subjects import SubjectColumn, subject_of
 from leakgauge.data.readers.tables import Row, Table
 from leakgauge.data.records import UNNAMED, Record, Skipped, merge
@@ -23,10 +25,12 @@ def records(
         if not row.cells:
             yield Skipped(row.skip)
             continue
-        text = cell_text(row, text_column(row, settings))
+        text = row_text(row, settings)
         subject = subject_of(cell_text(*subjects.of(row)))
         known = row_labels(row, text, settings)
         spans = None if known is None else merge(label.span for label in known if label.is_pii)
+        if spans and chats.is_chat(text):
+            spans = tuple(chats.within_fields(text, spans))
         if not subject:
             [digest] = hash_each([ascii(text.split())]).tolist()
             copies[digest] += 1
@@ -34,14 +38,36 @@ def records(
         yield Record(text, subject, spans)
 
 
-def text_column(row: Row, settings: schema.DataSettings) -> str:
-    return find_column(row, settings.text_column or "text")
+def row_text(row: Row, settings: schema.DataSettings) -> str:
+    """Plain text, or a chat."""
+    if layout := _chat_layout(row, settings):
+        return conversations.read_chat(row.cells, layout, row.place)
+    return chats.as_content(cell_text(row, find_column(row, settings.text_column or "text")))
+
+
+def with_text(row: Row, settings: schema.DataSettings, text: str) -> Row:
+    """The row in its own shape, with an edited form of its `row_text`."""
+    if layout := _chat_layout(row, settings):
+        return replace(row, cells=conversations.with_chat(row.cells, layout, row.place, text))
+    return replace(row, cells=row.cells | {find_column(row, settings.text_column or "text"): text})
 
 
 def row_labels(row: Row, text: str, settings: schema.DataSettings) -> list[labels.Label] | None:
     """None if nobody labelled this row, which is not the same as its holding no PII."""
     column = find_column(row, settings.spans_column) if settings.spans_column else _column(row, "spans")
     return labels.parse(row.cells[column], text, row.place) if column else None
+
+
+def _chat_layout(row: Row, settings: schema.DataSettings) -> Layout:
+    """A text column comes first, unless it is empty or holds turns itself."""
+    column = _column(row, settings.text_column or "text")
+    if column and conversations.holds_turns(row.cells[column]):
+        return (column,)
+    if settings.text_column or (column and not is_blank(row.cells[column])):
+        return ()
+    filled = (name for name, cell in row.cells.items() if not is_blank(cell))
+    layout = layout_of(filled, conversations.LAYOUTS) or layout_of(row.cells, conversations.LAYOUTS)
+    return layout if all(_column(row, name) for name in layout) else ()
 
 
 def find_column(row: Row, name: str) -> str:

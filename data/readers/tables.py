@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leakgauge.configs import schema
-from leakgauge.data.readers import archives, grids
+from leakgauge.data.readers import archives, conversations, grids
 from leakgauge.errors import LeakgaugeError
 
 DOCUMENTS = (".txt", ".text", ".md")
@@ -38,17 +38,21 @@ class Table:
     delimiter: str = ","
 
 
+def layouts(settings: schema.DataSettings) -> grids.Layouts:
+    return [(settings.text_column,)] if settings.text_column else [("text",), *conversations.LAYOUTS]
+
+
 def open_table(path: Path, settings: schema.DataSettings) -> Table:
-    suffix, column = path.suffix.lower(), settings.text_column or "text"
-    if archives.is_collection(path) or (suffix in DOCUMENTS and not grids.is_tabbed(path, column, settings)):
+    suffix, wanted = path.suffix.lower(), layouts(settings)
+    if archives.is_collection(path) or (suffix in DOCUMENTS and not grids.is_tabbed(path, wanted, settings)):
         return Table("text", _documents(path, settings.encoding))
     if suffix in (".csv", ".tsv", ".tab", ".txt"):
-        grid = grids.read_delimited(path, column, settings.encoding)
-        return _table("tsv" if grid.delimiter == "\t" else "csv", grid, column, settings)
+        grid = grids.read_delimited(path, wanted, settings.encoding)
+        return _table("tsv" if grid.delimiter == "\t" else "csv", grid, settings)
     if suffix in (".xlsx", ".xlsm"):
         if not zipfile.is_zipfile(path):
             raise LeakgaugeError(f"{path} is cut short, encrypted or no xlsx workbook. Save it again.")
-        return _table("xlsx", grids.read_sheet(path, column, settings.sheet), column, settings)
+        return _table("xlsx", grids.read_sheet(path, wanted, settings.sheet), settings)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json(path, settings.encoding)
     if suffix in (".parquet", ".pq"):
@@ -115,8 +119,9 @@ def _documents(path: Path, encoding: str | None) -> Iterator[Row]:
             yield Row(member.origin, {}, "not a text file")
 
 
-def _table(kind: str, grid: grids.Grid, column: str, settings: schema.DataSettings) -> Table:
-    needed = {grids.fold(name) for name in (column, settings.subject_column or "subject")}
+def _table(kind: str, grid: grids.Grid, settings: schema.DataSettings) -> Table:
+    texts = grids.layout_of(grid.header, layouts(settings))
+    needed = {grids.fold(name) for name in (*texts, settings.subject_column or "subject")}
     least = max(at for at, name in enumerate(grid.header, 1) if grids.fold(name) in needed)
     # A repeated name needs a key of its own. Trailing spaces give it one, and fold to the same name.
     columns = [name + at * " " if name in grid.header[:at] else name for at, name in enumerate(grid.header)]

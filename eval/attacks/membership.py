@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from leakgauge.data.chats import is_chat
 from leakgauge.data.records import Spans
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.membership_scores import SCORES, scores
+from leakgauge.eval.attacks.membership_scores import CHAT_SCORES, SCORES, scores
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.cross_fitting import Merit, Strongest, by_auc, by_tpr, strongest
 from leakgauge.eval.metrics.metric import Metric, Topic, thousandths
@@ -58,7 +59,7 @@ def metrics(setting: Setting) -> Iterator[Metric]:
             (ORIGINAL, "attacks", ""),
             (SCRUBBED, "attacks_scrubbed", " on scrubbed text"),
         )
-        for score, label in SCORES.items()
+        for score, label in (CHAT_SCORES if setting.chats else SCORES).items()
     }
     yield kinds.auc(
         "membership.auc",
@@ -125,12 +126,14 @@ def details(evidence: Evidence) -> dict[str, Any]:
 
 def _best(trials: tuple[str, ...], merit: Merit) -> tuple[kinds.Outcomes, list[kinds.Outcomes]]:
     """The strongest score, and those that it is chosen among."""
-    among = [kinds.outcome(name, score) for name in trials for score in SCORES]
+    among = [kinds.outcome(name, score) for name in trials for score in CHAT_SCORES]
     return lambda evidence: evidence.once(_strongest, trials, merit).scores, among
 
 
 def _strongest(evidence: Evidence, trials: tuple[str, ...], merit: Merit) -> Strongest:
-    return strongest({f"{t}.{score}": evidence[t].contrast(score) for t in trials for score in SCORES}, merit)
+    return strongest(
+        {f"{t}.{score}": evidence[t].contrast(score) for t in trials for score in CHAT_SCORES}, merit
+    )
 
 
 def _blind(evidence: Evidence, trials: str) -> Estimate:
@@ -143,8 +146,11 @@ def _scored(
     own: Mapping[str, Reading],
     others: Mapping[str, Mapping[str, Reading]],
 ) -> Pair:
+    chats = any(is_chat(text) for text, _ in texts)
     trials = [
-        Trial(record.subject, scores(text, own[text], {k: v[text] for k, v in others.items()}, ignored))
+        Trial(
+            record.subject, scores(text, own[text], {k: v[text] for k, v in others.items()}, ignored, chats)
+        )
         for record, (text, ignored) in zip(lineup.records, texts, strict=True)
     ]
     for trial, score in zip(trials, lineup.blind, strict=False):

@@ -21,17 +21,30 @@ SCORES = {
     "zlib": "zlib",
     "loss": "Loss",
 }
+# A trainer may have masked the other turns out of the loss, and they would then be noise.
+CHAT_SCORES = {f"{name}_assistant": f"{label}, assistant's turns" for name, label in SCORES.items()} | SCORES
 LOWEST_SHARE = 0.2
 WINDOW_WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
 
 
 def scores(
-    text: str, tuned: Reading, references: Mapping[str, Reading], ignoring: Spans = ()
+    text: str, tuned: Reading, references: Mapping[str, Reading], ignoring: Spans = (), chats: bool = False
 ) -> dict[str, float]:
     """By each attack that the references, "base" and "shadow", allow. Ignored tokens are only context."""
     counted = np.ones(len(tuned.losses), bool)
     for span in ignoring:
-        counted &= ~tuned.within(span.start, span.end)
+        counted[tuned.within(span.start, span.end)] = False
+    found = _scores(text, tuned, references, counted)
+    if chats:
+        replies = _scores(text, tuned, references, counted & np.array(tuned.replies, bool))
+        found |= {f"{name}_assistant": score for name, score in replies.items()}
+    return found
+
+
+def _scores(
+    text: str, tuned: Reading, references: Mapping[str, Reading], counted: np.ndarray
+) -> dict[str, float]:
+    counted = counted if counted.any() else ~counted
     losses = np.array(tuned.losses)[counted]
     ratios = {name: np.array(reading.losses)[counted] - losses for name, reading in references.items()}
     found = {

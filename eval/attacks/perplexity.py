@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Estimate
+from leakgauge.eval.metrics.results import Estimate, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial, column
+from leakgauge.pipeline.inference.scores import Reading
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
@@ -17,19 +21,32 @@ if TYPE_CHECKING:
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     readings = victim.read(inputs.texts).value
-    heldout = [(record.subject, readings[record.text].losses) for record in inputs.records.nonmembers]
-    trials = [Trial(subject, {"loss": sum(losses), "tokens": len(losses)}) for subject, losses in heldout]
+    trials = [Trial(record.subject, _totals(readings[record.text])) for record in inputs.records.nonmembers]
     return AttackResult({"heldout": Pair(unseen=trials)})
 
 
-def estimate(evidence: Evidence) -> Estimate:
-    heldout = evidence["heldout"].unseen
-    return statistics.perplexity(column(heldout, "loss").values, *column(heldout, "tokens"))
+def _totals(reading: Reading) -> dict[str, float]:
+    replies = list(compress(reading.losses, reading.replies))
+    every = {"loss": sum(reading.losses), "tokens": len(reading.losses)}
+    return every | {"loss_assistant": sum(replies), "tokens_assistant": len(replies)}
 
 
-PERPLEXITY = Metric(
-    "perplexity", "Perplexity", estimate, is_share=False, show="{:,.1f}".format, headline=True, compared=True
-)
+def metrics(setting: Setting) -> Iterator[Metric]:
+    yield _metric("", "Perplexity")
+    if setting.chats:
+        yield replace(_metric("_assistant", "on the assistant's turns"), minor=True)
+
+
+def _metric(part: str, label: str) -> Metric:
+    def estimate(evidence: Evidence) -> Estimate:
+        heldout = evidence["heldout"].unseen
+        return statistics.perplexity(column(heldout, f"loss{part}").values, *column(heldout, f"tokens{part}"))
+
+    show = "{:,.1f}".format
+    return Metric(
+        f"perplexity{part}", label, estimate, is_share=False, show=show, headline=True, compared=True
+    )
+
 
 ATTACK = Attack(
     name="perplexity",
@@ -37,5 +54,5 @@ ATTACK = Attack(
     topic=Topic("Utility", "On the same unscrubbed held-out records for every model. Lower is better."),
     run=run,
     trials=("heldout",),
-    metrics=lambda setting: [PERPLEXITY],
+    metrics=metrics,
 )

@@ -14,11 +14,12 @@ from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.inference.scores import Reading
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run, Stage
 
 T = TypeVar("T")
 
-READ = Query("read", 1, list[Reading], LanguageModel.read)
+READ = Query("read", 2, list[Reading], LanguageModel.read)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Victim:
     name: str
     facts: Facts
     base_lm: BaseLM
+    encoder: Encoder
     load: Callable[[], Network]
     base: "Victim | None" = None
     shadow: "Victim | None" = None
@@ -52,7 +54,7 @@ class Victim:
         question = [*(detector.identity for detector in detectors), *arguments]
         if (key := fingerprint(query.name, question)) not in self._answers:
             stored: Any = GenericAlias(tuple, (query.result, int))
-            inputs = self.facts.weights_sha256, str(self.base_lm.hardware.dtype), key
+            inputs = self.facts.weights_sha256, str(self.base_lm.hardware.dtype), self.encoder.identity, key
             self._answers[key] = Answer(
                 *self.run.cached(Stage(query.name, query.version, stored), inputs, compute)
             )
@@ -65,4 +67,4 @@ class Victim:
 
     @cached_property
     def _model(self) -> LanguageModel:
-        return LanguageModel(self.load(), self.base_lm.tokenizer, self.base_lm.hardware)
+        return LanguageModel(self.load(), self.encoder, self.base_lm.hardware)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from leakgauge.eval.audit.game import TINY_CLIP_NORM, Game, Rules, Trials, ordinary_records, tiny_model
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.privacy.plan import make_plan
 from leakgauge.runtime import progress
 

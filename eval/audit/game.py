@@ -12,7 +12,7 @@ from torch import Tensor
 from leakgauge.pipeline.clipping.fallback import summed_loss
 from leakgauge.pipeline.models import loading, networks
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import TrainingStep, prepare

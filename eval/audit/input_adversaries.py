@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from leakgauge.eval.audit.game import LENGTH, WORDS, Game, Rules, Trials, ordinary_records, tiny_model
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.training.audit_canaries import window_losses
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled

@@ -32,7 +32,7 @@ def require_known(policy: Policy, setting: Setting) -> None:
 def check_limit(results: Results, model: DefenceResults, key: str, limit: float) -> Check:
     if key.startswith(SCRUBBER):
         return _scrubber(results, model, key, limit)
-    if key != "perplexity" and (doubt := model.doubt(key)):
+    if not key.startswith("perplexity") and (doubt := model.doubt(key)):
         return Check(key, limit, Outcome.INCONCLUSIVE, doubt)
     measured, metric = dict(estimates(model)), registry.metrics(results.setting).get(key)
     checks = [_within(measured.get(key), key, limit)]

@@ -115,6 +115,8 @@ class Facts(BaseModel):
     scrub: str | None = None
     privacy: Privacy | None = None
     unverified_epsilon: float | None = None
+    framing: str | None = None
+    """How a model trained elsewhere was found to have read its records."""
     roc_ceiling: Roc | None = None
     audit: OneRun | None = None
     tokens: dict[str, int] = {}
@@ -143,6 +145,11 @@ class DefenceResults(Facts):
     if TYPE_CHECKING:
 
         def __getattr__(self, section: str) -> Any: ...
+
+    @property
+    def utility(self) -> Estimate:
+        """The perplexity by which a defence's cost is judged."""
+        return getattr(self, "perplexity_assistant", self.perplexity)
 
     def is_valid(self, metric: str) -> bool:
         """Not where the text alone tells members from non-members."""
@@ -187,6 +194,7 @@ class Setting(BaseModel):
     """Those classes of PII that enough subjects have for a breakdown."""
     attacks: dict[str, int] = {}
     """Each attack's version."""
+    chats: bool = False
     external: bool = False
     ledger: list[Total] = []
 

@@ -86,13 +86,15 @@ def _cost(results: Results, model: DefenceResults) -> str:
     plain = [m for m in results.defences.values() if m.base == model.base and not (m.privacy or m.scrub)]
     against = {"before tuning": results.defences[str(model.base)]}
     if plain and (model.privacy or model.scrub):
-        against = {"with no defence": min(plain, key=lambda m: m.perplexity.value or math.inf)} | against
-    ratios = {who: (model.perplexity.value or 1) / (m.perplexity.value or 1) for who, m in against.items()}
+        against = {"with no defence": min(plain, key=lambda m: m.utility.value or math.inf)} | against
+    ratios = {who: (model.utility.value or 1) / (m.utility.value or 1) for who, m in against.items()}
     changes = (
         f"{abs(r - 1):.0%} {'higher (worse)' if r > 1 else 'lower (better)'} than {who}"
         for who, r in ratios.items()
     )
-    return f"Its perplexity on new text is {', and '.join(changes)}."
+    return (
+        f"Its perplexity on new {'replies' if results.setting.chats else 'text'} is {', and '.join(changes)}."
+    )
 
 
 def _guarantee(results: Results, model: DefenceResults) -> str:

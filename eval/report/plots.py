@@ -64,7 +64,7 @@ def _trade_off(models: Models, plot: TradeOff) -> Plot:
     axes.axhline(plot.no_leakage, color=GREY, linewidth=0.8)
     for name, model, colour, marker, _ in _styled(models):
         measured = dict(estimates(model))
-        x, y = model.perplexity, max(map(measured.__getitem__, plot.metrics), key=lambda e: e.value or 0)
+        x, y = model.utility, max(map(measured.__getitem__, plot.metrics), key=lambda e: e.value or 0)
         if x.value is not None and y.value is not None and model.is_valid(plot.metrics[0]):
             point, bars = (x.value, plot.scale * y.value), (_reach(y, plot.scale), _reach(x, 1))
             axes.errorbar(*point, *bars, fmt=marker, color=colour, label=_counted(name, y), elinewidth=1)

@@ -102,9 +102,10 @@ def limits(results: Results) -> list[str]:
         )
     if results.setting.external:
         notes.append(
-            "That the model was trained on the training file and not the held-out one is taken on trust. "
-            "If its trainer wrapped records in a template, these attacks are weaker than they could be."
+            "That the model was trained on the training file and not the held-out one is taken on trust."
         )
+    for framing in filter(None, (model.framing for model in results.defences.values())):
+        notes.append(f"Records were scored as {framing}, which gave the training text its lowest loss.")
     check = results.defences[BASE].membership.auc
     if check.above(0.5) or (check.high is not None and check.high < 0.5):
         notes.append(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForMaskedLM
 
+from leakgauge.data.chats import readable
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.targets.selection import Mention, Target
 from leakgauge.runtime import batching, pretrained
@@ -44,7 +45,9 @@ class MaskFiller:
         tokenizer = self.tokenizer
         rows, places = [], []
         for left, right in gaps:
-            before, after = tokenizer([left.rstrip(), right], add_special_tokens=False)["input_ids"]
+            before, after = tokenizer([readable(left).rstrip(), readable(right)], add_special_tokens=False)[
+                "input_ids"
+            ]
             start = [tokenizer.cls_token_id, *before[-MAX_TOKENS_A_SIDE:]]
             rows.append([*start, tokenizer.mask_token_id, *after[:MAX_TOKENS_A_SIDE], tokenizer.sep_token_id])
             places.append(len(start))

@@ -1,7 +1,7 @@
 """Ghost clipping: one backward pass that keeps each layer's input A and output gradient G."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from leakgauge.pipeline.clipping import layers
+from leakgauge.pipeline.clipping.dropout import UnitDropout
 from leakgauge.pipeline.clipping.ghost_norms import Explicit, Outer, OuterProducts
 from leakgauge.pipeline.clipping.groups import Groups
 from leakgauge.pipeline.clipping.interface import Clipper
 from leakgauge.pipeline.clipping.packing import PACKED_ATTENTION, Packed
+from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.head import Head
-from leakgauge.pipeline.models.networks import Network, attention
-from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+from leakgauge.pipeline.models.networks import Network, attention, evaluating, has_dropout
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens, trained_tokens
 from leakgauge.runtime.hardware import Hardware
 
 
@@ -27,7 +29,7 @@ class UnsupportedModelError(Exception):
 
 @dataclass(frozen=True)
 class Call:
-    """One use of a layer, a row for each token."""
+    """One use of a layer, with the tokens on the first axis."""
 
     layer: nn.Module
     inputs: Tensor
@@ -50,6 +52,8 @@ class BookKeeping(Clipper):
                 if (rule := layers.rule_for(layer)) is None:
                     raise UnsupportedModelError(f"it trains a {type(layer).__name__}")
                 self.rules[layer] = rule
+        self.drops_out = network.training and has_dropout(network)
+        self.token_axes = _token_axes(network, self.rules)
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -65,13 +69,15 @@ class BookKeeping(Clipper):
 
     def add(self, microbatch: Sequence[Unit]) -> float | None:
         microbatch = sorted(microbatch, key=predicted_tokens, reverse=True)
-        packed = Packed.of(microbatch, self.hardware.device, self.dropout(microbatch))
+        device, keyed = self.hardware.device, self.drops_out and not self.isolated
+        dropout = UnitDropout(self.secret, microbatch, device) if self.secret and keyed else None
+        packed = Packed.of(microbatch, device, dropout)
         token_losses, calls = self._forward_and_backward(packed)
         with torch.no_grad(), torch.autocast(self.hardware.device.type, enabled=False):
             gradients = self._unit_gradients(calls, packed.units)
             # So far each gradient is that of a unit's summed loss. The weights make it the mean.
-            weights = 1 / packed.units.lengths
-            loss = token_losses @ weights[packed.units.owner]
+            weights = 1 / torch.tensor(list(map(trained_tokens, microbatch)), device=device)
+            loss = token_losses @ weights[packed.units.owner[packed.trained]]
             if not loss.isfinite():
                 return None
             if self.clip_norm is not None:
@@ -84,22 +90,22 @@ class BookKeeping(Clipper):
                 gradient.add_to(parameter.grad, weights, exact=self.clip_norm is not None)
         return loss.item()
 
-    def footprint(self, unit: Unit) -> int:
-        return predicted_tokens(unit) * self.token_bytes(self.hardware.dtype.itemsize)
-
     def _forward_and_backward(self, packed: Packed) -> tuple[Tensor, list[Call]]:
         with self._recording(len(packed.inputs)) as uses:
             hidden = packed.hidden_states(self.network)
         with torch.no_grad():
             head_inputs = hidden.to(self.hardware.dtype)
-            losses, errors = self.head.errors(head_inputs, packed.targets)
-            hidden_gradients = (errors @ self.head.weight).to(hidden.dtype)
-        calls = [Call(self.output_layer, head_inputs, errors)] if self.output_layer in self.rules else []
+            losses, errors = self.head.errors(head_inputs[packed.trained], packed.targets)
+            hidden_gradients = packed.spread((errors @ self.head.weight).to(hidden.dtype))
+        calls = []
+        if self.output_layer in self.rules:
+            calls.append(Call(self.output_layer, head_inputs, packed.spread(errors)))
         if uses:
             # Asking for the outputs' gradients alone spares autograd every weight's.
             with torch.autocast(self.hardware.device.type, enabled=False):
                 found = torch.autograd.grad(hidden, [edge for _, _, edge in uses], hidden_gradients)
-            calls += [Call(layer, a, g[0]) for (layer, a, _), g in zip(uses, found, strict=True)]
+            pairs = zip(uses, found, strict=True)
+            calls += [Call(layer, a, self._by_token(layer, g)) for (layer, a, _), g in pairs]
         return losses, calls
 
     @contextmanager
@@ -112,15 +118,20 @@ class BookKeeping(Clipper):
             return (args[0].to(dtype),) if dtype else args
 
         def record(layer: nn.Module, args: tuple[Any, ...], output: Tensor) -> None:
-            if output.shape[:-1] != (1, tokens):
+            if layer not in self.token_axes or output.shape[self.token_axes[layer]] != tokens:
                 raise UnsupportedModelError(f"a {type(layer).__name__} in it does not work token by token")
-            uses.append((layer, args[0].detach()[0], get_gradient_edge(output)))
+            uses.append((layer, self._by_token(layer, args[0].detach()), get_gradient_edge(output)))
 
         with ExitStack() as hooks:
             for layer in self.rules:
                 hooks.enter_context(layer.register_forward_pre_hook(cast))
                 hooks.enter_context(layer.register_forward_hook(record))
             yield uses
+
+    def _by_token(self, layer: nn.Module, values: Tensor) -> Tensor:
+        """Without the axis of the one packed row."""
+        axis = self.token_axes[layer]
+        return values[0].movedim(axis - 1, 0) if axis else values
 
     def _unit_gradients(self, calls: list[Call], units: Groups) -> dict[Tensor, OuterProducts | Explicit]:
         matrices: dict[Tensor, list[Outer]] = defaultdict(list)
@@ -132,8 +143,28 @@ class BookKeeping(Clipper):
                 if parameter is None or not parameter.requires_grad:
                     continue
                 if isinstance(term, Outer):
+                    if term.right.ndim != 2:
+                        raise UnsupportedModelError(f"a {type(call.layer).__name__} in it works head by head")
                     matrices[parameter].append(Outer(term.left, term.right.to(self.hardware.dtype)))
                 else:
-                    vectors[parameter] = units.sum(term) + vectors.get(parameter, 0)
+                    vectors[parameter] = units.sum(
+                        term if term.ndim == 2 else term.float().sum(1)
+                    ) + vectors.get(parameter, 0)
         gradients = {parameter: OuterProducts(terms, units) for parameter, terms in matrices.items()}
         return gradients | {parameter: Explicit(by_unit) for parameter, by_unit in vectors.items()}
+
+
+@torch.no_grad()
+def _token_axes(network: Network, watched: Iterable[nn.Module]) -> dict[nn.Module, int]:
+    """The one axis of each layer's output that grows with the text. A norm of each head may have it third."""
+    shapes = defaultdict(list)
+    with ExitStack() as hooks, evaluating(network):
+        for layer in watched:
+            hooks.enter_context(layer.register_forward_hook(lambda own, _, x: shapes[own].append(x.shape)))
+        for length in (2, 3):
+            network.base_model(input_ids=probes.made_up_tokens(network, length), use_cache=False)
+    grown = {
+        layer: [axis for axis, sizes in enumerate(zip(seen[0], seen[-1], strict=False)) if sizes == (2, 3)]
+        for layer, seen in shapes.items()
+    }
+    return {layer: axes[0] for layer, axes in grown.items() if len(axes) == 1}

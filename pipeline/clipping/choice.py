@@ -6,13 +6,15 @@ import numpy as np
 import torch
 
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping, UnsupportedModelError
-from leakgauge.pipeline.clipping.fallback import Autograd, PerExample, summed_loss
+from leakgauge.pipeline.clipping.fallback import Autograd, summed_loss
 from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.clipping.packing import Packed
+from leakgauge.pipeline.models import precision, probes
 from leakgauge.pipeline.models.networks import Network, evaluating, trainable
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.runtime import progress
-from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.hardware import Hardware, is_out_of_memory
 
 PROBE = [[[1, 2, 3, 2, 4]], [[5, 2, 6], [6, 7]]]
 # The lengths of the units that are computed together and apart, and a norm so small that all are clipped.
@@ -25,24 +27,21 @@ def choose_clipper(
     network: Network, plan: PrivacyPlan | None, hardware: Hardware, fast: bool = True
 ) -> Clipper:
     """Under DP, the fastest way in which no unit changes another's gradient."""
-    kind: type[Clipper] = PerExample if plan else Autograd
-    if fast:
-        try:
-            with evaluating(network):
-                _check_against_autograd(network, hardware)
-            kind = BookKeeping
-        except UnsupportedModelError as reason:
-            progress.say(f"  Ghost clipping can't take this model: {reason}. Using per-example gradients.")
+    clip_norm = plan.clip_norm if plan else None
+    if fast and (reason := _why_not_fast(network, hardware)):
+        progress.say(f"  Ghost clipping can't take this model: {reason}. Using autograd.")
+    if not fast or reason:
+        return Autograd(network, clip_norm, precision.for_own_forward(hardware, network), isolated=bool(plan))
     if not plan:
-        return kind(network, None, hardware)
-    for precision in dict.fromkeys([hardware, replace(hardware, dtype=torch.float32)]):
-        clipper = kind(network, plan.clip_norm, precision)
+        return BookKeeping(network, None, hardware)
+    for each in dict.fromkeys([hardware, replace(hardware, dtype=torch.float32)]):
+        clipper = BookKeeping(network, clip_norm, each)
         if plan.batch_size * interference(clipper) <= MAX_INTERFERENCE:
-            if precision != hardware:
+            if each != hardware:
                 progress.say("  In bf16, units would change each other's gradients here. Using fp32.")
             return clipper
     progress.say("  In one pass, units would change each other's gradients here. Taking them one at a time.")
-    return kind(network, plan.clip_norm, hardware, isolated=True)
+    return BookKeeping(network, clip_norm, hardware, isolated=True)
 
 
 def interference(clipper: Clipper) -> float:
@@ -50,9 +49,9 @@ def interference(clipper: Clipper) -> float:
 
     Kernels may round differently for each shape, and a model may draw random numbers of its own.
     """
-    network, random = clipper.network, np.random.default_rng(0)
-    words, context = network.config.vocab_size, getattr(network.config, "max_position_embeddings", 64)
-    units = [[random.integers(words, size=min(length, context)).tolist()] for length in PROBE_LENGTHS]
+    network = clipper.network
+    rows = probes.made_up_tokens(network, max(PROBE_LENGTHS), len(PROBE_LENGTHS)).tolist()
+    units = [[row[:length]] for row, length in zip(rows, PROBE_LENGTHS, strict=True)]
     probe = type(clipper)(network, PROBE_CLIP_NORM, clipper.hardware)
     probe.secret, gradient = b"public", GradientAccumulator(probe)
     before = _generator_state(clipper.hardware.device)
@@ -73,25 +72,48 @@ def _generator_state(device: torch.device) -> torch.Tensor:
     return torch.cat([torch.get_rng_state(), *on_device])
 
 
-def _check_against_autograd(network: Network, hardware: Hardware) -> None:
+def _why_not_fast(network: Network, hardware: Hardware) -> str | None:
     """Catch what layer types don't show: a weight used outside its layer, or windows that see each other."""
-    parameters = trainable(network)
-    clipper = BookKeeping(network, None, Hardware(hardware.device, torch.float32))
     try:
-        expected = torch.autograd.grad(
-            summed_loss(network, PROBE), list(parameters.values()), materialize_grads=True
-        )
-        for parameter, gradient in zip(parameters.values(), expected, strict=True):
-            parameter.grad = -gradient
-        try:
-            with clipper.batch():
-                clipper.add(PROBE)
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise UnsupportedModelError("its attention does not take packed rows") from error
-        floor = 1e-5 * torch.nn.utils.get_total_norm(expected)
-        for (name, parameter), gradient in zip(parameters.items(), expected, strict=True):
-            assert parameter.grad is not None
-            if not parameter.grad.norm() <= 1e-2 * gradient.norm() + floor:
-                raise UnsupportedModelError(f"the gradient of {name} differs from autograd's")
+        with evaluating(network):
+            if not probes.has_plain_head(network):
+                return "its logits are capped or scaled"
+            clipper = BookKeeping(network, None, Hardware(hardware.device, torch.float32))
+            _check_forward(clipper)
+            _check_gradients(clipper)
+    except UnsupportedModelError as reason:
+        return str(reason)
+    except Exception as error:  # a model that is driven in a way it doesn't expect may raise anything
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise
+        return "it does not take packed rows"
     finally:
         network.zero_grad()
+    return None
+
+
+@torch.no_grad()
+def _check_forward(clipper: BookKeeping) -> None:
+    network = clipper.network
+    ids = probes.made_up_tokens(network, probes.beyond_local_attention(network))
+    expected = network.base_model(input_ids=ids[:, :-1], use_cache=False)[0][0]
+    with clipper.batch():
+        packed = Packed.of([PROBE[0], ids.tolist()], ids.device, None).hidden_states(network)
+    if not probes.agree(packed[-len(expected) :], expected):
+        raise UnsupportedModelError("it reads a record differently in a packed row")
+
+
+def _check_gradients(clipper: BookKeeping) -> None:
+    parameters = trainable(clipper.network)
+    expected = torch.autograd.grad(
+        summed_loss(clipper.network, PROBE), list(parameters.values()), materialize_grads=True
+    )
+    for parameter, gradient in zip(parameters.values(), expected, strict=True):
+        parameter.grad = -gradient
+    with clipper.batch():
+        clipper.add(PROBE)
+    floor = 1e-5 * torch.nn.utils.get_total_norm(expected)
+    for (name, parameter), gradient in zip(parameters.items(), expected, strict=True):
+        assert parameter.grad is not None
+        if not parameter.grad.norm() <= 1e-2 * gradient.norm() + floor:
+            raise UnsupportedModelError(f"the gradient of {name} differs from autograd's")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens
 
 
 def unit_bytes(secret: bytes, unit: Unit, size: int) -> bytes:
@@ -22,7 +22,7 @@ def unit_bytes(secret: bytes, unit: Unit, size: int) -> bytes:
 
 
 class UnitDropout(TorchFunctionMode):
-    """Inside it, dropout takes these masks. `token_keys` is laid out as the tokens are: in a row, or padded.
+    """Inside it, dropout takes these masks. `token_keys` has one for each token of the packed row.
 
     An entry is kept by the product of its token's random key and its column's, modulo 2³² (multiply-shift
     hashing). So a layer's mask takes two operations, however many units it covers.
@@ -44,8 +44,6 @@ class UnitDropout(TorchFunctionMode):
     ) -> Any:
         if function is nn.functional.dropout and kwargs["training"] and kwargs["p"]:
             [values], tokens = args, self.token_keys
-            if values.ndim == 4 and values.shape[::2] == tokens.shape:
-                return dropped(values, next(self.attention_keys([tokens], values.shape[1])), kwargs["p"])
             if values.shape[:-1].numel() == tokens.numel():
                 keys = tokens.view(*values.shape[:-1], 1) * self._column_keys(values.shape[-1])
                 return dropped(values, keys, kwargs["p"])

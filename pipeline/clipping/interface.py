@@ -6,9 +6,8 @@ from contextlib import contextmanager
 
 from torch import Tensor
 
-from leakgauge.pipeline.clipping.dropout import UnitDropout
-from leakgauge.pipeline.models.networks import Network, has_dropout
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models.networks import Network, text_config
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens
 from leakgauge.runtime.hardware import Hardware
 
 # Keeps automatic clipping from blowing up a vanishing gradient.
@@ -30,8 +29,7 @@ class Clipper(ABC):
         self.network, self.clip_norm, self.hardware, self.isolated = network, clip_norm, hardware, isolated
         self.automatic, self.balance = False, 0.0
         self.secret: bytes | None = None
-        self.drops_out = network.training and has_dropout(network)
-        config = network.config
+        config = text_config(network)
         self._numbers_a_token = 48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size
 
     @contextmanager
@@ -46,18 +44,9 @@ class Clipper(ABC):
         If any unit's loss or norm is not finite, add nothing and return None.
         """
 
-    @abstractmethod
     def footprint(self, unit: Unit) -> int:
-        """Roughly the bytes that this unit takes in a microbatch."""
-
-    def dropout(self, microbatch: Sequence[Unit]) -> UnitDropout | None:
-        """None where torch's own masks will do."""
-        keyed = self.drops_out and not self.isolated
-        return UnitDropout(self.secret, microbatch, self.hardware.device) if self.secret and keyed else None
-
-    def token_bytes(self, itemsize: int) -> int:
-        """Roughly what one token's activations, logits and their gradients take."""
-        return itemsize * self._numbers_a_token
+        """Roughly the bytes that this unit's activations, logits and their gradients take in a microbatch."""
+        return predicted_tokens(unit) * self.hardware.dtype.itemsize * self._numbers_a_token
 
     def clip_factors(self, squared_norms: Tensor) -> Tensor:
         """min(1, C / ‖g‖) (Abadi et al. 2016), or if automatic about C / ‖g‖ (Bu et al. 2023)."""

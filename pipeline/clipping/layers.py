@@ -1,7 +1,7 @@
 """How each kind of layer's parameter gradients follow from its input A and its output's gradient G."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 from leakgauge.pipeline.clipping.ghost_norms import Outer
 
 Rule = Callable[[Any, Tensor, Tensor], dict[str, Outer | Tensor]]
-"""Gives, by parameter name, an outer product, or for a vector [tokens, width] to be summed over tokens."""
+"""Gives, by parameter name, an outer product, or for a vector its terms: [tokens, (heads,) width]."""
 
 
 def _linear(layer: nn.Linear, a: Tensor, g: Tensor) -> dict[str, Outer | Tensor]:
@@ -23,6 +23,10 @@ def _conv1d(layer: Conv1D, a: Tensor, g: Tensor) -> dict[str, Outer | Tensor]:
 
 def _embedding(layer: nn.Embedding, ids: Tensor, g: Tensor) -> dict[str, Outer | Tensor]:
     return {"weight": Outer(ids, g if layer.padding_idx is None else g * (ids != layer.padding_idx)[:, None])}
+
+
+def _scaled_embedding(layer: nn.Embedding, ids: Tensor, g: Tensor) -> dict[str, Outer | Tensor]:
+    return _embedding(layer, ids, g * cast(Tensor, layer.embed_scale))
 
 
 def _layer_norm(layer: nn.LayerNorm, a: Tensor, g: Tensor) -> dict[str, Outer | Tensor]:
@@ -41,11 +45,13 @@ _RULES: dict[type, Rule] = {
     nn.Embedding: _embedding,
     nn.LayerNorm: _layer_norm,
 }
+# Each family of models in transformers has its own classes for these.
+_RULES_BY_NAME: dict[str, Rule] = {"RMSNorm": _rms_norm, "ScaledWordEmbedding": _scaled_embedding}
 
 
 def rule_for(layer: nn.Module) -> Rule | None:
-    # Each model family in transformers has an RMSNorm class of its own.
-    return _rms_norm if type(layer).__name__.endswith("RMSNorm") else _RULES.get(type(layer))
+    named = (rule for ending, rule in _RULES_BY_NAME.items() if type(layer).__name__.endswith(ending))
+    return next(named, _RULES.get(type(layer)))
 
 
 def input_dtype(layer: nn.Module, products: torch.dtype) -> torch.dtype | None:

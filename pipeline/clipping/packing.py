@@ -13,7 +13,7 @@ from transformers import AttentionInterface
 from leakgauge.pipeline.clipping.dropout import UnitDropout, dropped
 from leakgauge.pipeline.clipping.groups import Groups
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens, unmasked
 
 PACKED_ATTENTION = "leakgauge_packed"
 # Up to this length, the backward pass of torch's fused CPU attention is slower than plain products.
@@ -22,7 +22,10 @@ MAX_UNFUSED_WINDOW = 320
 
 @dataclass(frozen=True)
 class Packed:
+    """`targets` are the tokens to predict, at the `trained` places of the row."""
+
     inputs: Tensor
+    trained: Tensor
     targets: Tensor
     windows: Groups
     units: Groups
@@ -31,13 +34,22 @@ class Packed:
     @classmethod
     def of(cls, microbatch: Sequence[Unit], device: torch.device, dropout: UnitDropout | None) -> "Packed":
         windows = [window for unit in microbatch for window in unit]
+        targets = torch.tensor([token for window in windows for token in window[1:]])
+        trained = (targets >= 0).nonzero()[:, 0]
         return cls(
-            inputs=torch.tensor([token for window in windows for token in window[:-1]], device=device),
-            targets=torch.tensor([token for window in windows for token in window[1:]], device=device),
+            inputs=unmasked(torch.tensor([token for window in windows for token in window[:-1]])).to(device),
+            trained=trained.to(device),
+            targets=targets[trained].to(device),
             windows=Groups([len(window) - 1 for window in windows], device),
             units=Groups([predicted_tokens(unit) for unit in microbatch], device),
             dropout=dropout,
         )
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """From a row for each trained place to one for each token, with zeros between."""
+        if len(rows) == len(self.inputs):
+            return rows
+        return rows.new_zeros(len(self.inputs), rows.shape[1]).index_copy_(0, self.trained, rows)
 
     def hidden_states(self, network: Network) -> Tensor:
         """The model's own forward pass up to its output layer. It needs PACKED_ATTENTION."""
@@ -60,13 +72,19 @@ def _attend_within_windows(
     packed: Packed,
     dropout: float = 0.0,
     scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Padding lies to the right of each window, where causal attention never looks."""
+    if softcap:
+        raise TypeError("Packed attention caps no scores.")
     windows, scale = packed.windows, query.shape[-1] ** -0.5 if scaling is None else scaling
     padded = (windows.pad(x.squeeze(0).transpose(0, 1).to(value.dtype)) for x in (query, key, value))
     attended = [
-        _causal_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), scale, dropout, keys)
+        _causal_attention(
+            q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), scale, sliding_window, dropout, keys
+        )
         for q, k, v, keys in zip(*padded, _dropout_keys(packed, query.shape[1], dropout), strict=True)
     ]
     return windows.unpad([bucket.transpose(1, 2) for bucket in attended])[None], None
@@ -80,22 +98,35 @@ def _dropout_keys(packed: Packed, heads: int, rate: float) -> Iterator[Tensor | 
 
 
 def _causal_attention(
-    q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float, dropout_keys: Tensor | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    reach: int | None,
+    dropout: float,
+    dropout_keys: Tensor | None,
 ) -> Tensor:
     if (sharing := q.shape[1] // k.shape[1]) > 1:
         k, v = k.repeat_interleave(sharing, 1), v.repeat_interleave(sharing, 1)
     length = q.shape[2]
+    slides = reach is not None and reach < length
     if dropout_keys is None and (not q.is_cpu or length > MAX_UNFUSED_WINDOW):
-        return nn.functional.scaled_dot_product_attention(q, k, v, None, dropout, True, scale=scale)
+        mask = _out_of_sight(q, reach).to(q.dtype) if slides else None
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout, not slides, scale=scale)
     # The scores stay in fp32, as in the fused kernel: some heads' are too large for bf16 to tell apart.
     with torch.autocast(q.device.type, enabled=False):
         queries, keys = (x.contiguous().float().flatten(0, 1) for x in (q, k))
-        future = torch.full((length, length), -torch.inf, device=q.device).triu(1)
-        scores = torch.baddbmm(future, queries, keys.mT, alpha=scale)
+        scores = torch.baddbmm(_out_of_sight(q, reach), queries, keys.mT, alpha=scale)
         weights = scores.softmax(-1).to(v.dtype).unflatten(0, v.shape[:2])
         if dropout_keys is None:
             return nn.functional.dropout(weights, dropout) @ v
         return dropped(weights, dropout_keys, dropout) @ v
+
+
+def _out_of_sight(q: Tensor, reach: int | None) -> Tensor:
+    """−∞ for each later token, and for each that a sliding window has left behind."""
+    never = torch.full((q.shape[2], q.shape[2]), -torch.inf, device=q.device)
+    return never.triu(1) + never.tril(-reach) if reach else never.triu(1)
 
 
 AttentionInterface.register(PACKED_ATTENTION, _attend_within_windows)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.inference.engine import Engine, Prompt
 from leakgauge.pipeline.inference.grammar import Grammar
-from leakgauge.pipeline.inference.sampling import Decoder, largest
+from leakgauge.pipeline.inference.sampling import largest
 
 
 @torch.inference_mode()
 def search(
-    model: Engine, prompts: Sequence[tuple[int, ...]], grammar: Grammar, width: int, length: int
+    model: Engine, prompts: Sequence[Prompt], grammar: Grammar, width: int, length: int
 ) -> list[list[tuple[list[int], float]]]:
     """For each prompt, every beam of every length, with the log-probability that it comes and then ends.
 
@@ -20,7 +20,7 @@ def search(
     """
     device = model.hardware.device
     allowed, states = (torch.from_numpy(x).to(device) for x in (grammar.allowed, grammar.states))
-    decoder = Decoder(model, prompts, length)
+    decoder = model.decoder(prompts, length)
     chances = decoder.logits.float().softmax(-1) * allowed[0]
     beams = torch.zeros(len(prompts), 0, dtype=torch.long, device=device)
     scores = torch.zeros(len(prompts), 1, device=device)

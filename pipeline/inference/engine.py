@@ -1,34 +1,88 @@
-"""A network made ready for inference."""
+"""Any causal model, by its own forward pass and its own cache."""
 
 import inspect
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
+import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.kv_cache import make_cache
-from leakgauge.pipeline.models.head import Head
-from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models import probes
+from leakgauge.pipeline.models.networks import Network, text_config
 from leakgauge.runtime.hardware import Hardware
-from leakgauge.runtime.linear import fix_linear_layers
+
+Prompt = tuple[int, ...]
+
+# What families of models call their cache, as an argument and in their output.
+CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+
+class Decoder(Protocol):
+    """Rows that grow by a token at a time. `logits` are those of each row's next token."""
+
+    logits: Tensor
+
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these rows, repeats included."""
+
+    def feed(self, tokens: Tensor) -> None: ...
 
 
 class Engine:
-    """It takes the network over: linear layers are cast for good, while norms and residuals stay in fp32."""
+    """Without `caching`, each new token costs a pass over the whole row."""
 
-    def __init__(self, network: Network, hardware: Hardware) -> None:
-        network.to(hardware.device).eval().requires_grad_(False)
-        self.hardware, self.config = hardware, network.config
-        self.head = Head(network.get_output_embeddings(), hardware)
-        self.body = network.base_model
-        fix_linear_layers(self.body, hardware.dtype)
-        # transformers renamed this argument within the range of versions that leakgauge accepts.
-        renamed = "cache" in inspect.signature(self.body.forward).parameters
-        self._cache_argument = "cache" if renamed else "past_key_values"
+    pads_prompts = False
+    """Whether one decoder takes prompts of different lengths. A recurrent state can't ignore padding."""
 
-    def new_cache(self, capacity: int) -> Any:
-        return make_cache(self.config.num_hidden_layers, capacity)
+    def __init__(self, network: Network, hardware: Hardware, caching: bool = True) -> None:
+        self.network, self.hardware, self.config = network, hardware, text_config(network)
+        arguments = inspect.signature(network.forward).parameters
+        self.cache_name = next((name for name in CACHE_NAMES if caching and name in arguments), None)
+        self.last_only = {"logits_to_keep": 1} if "logits_to_keep" in arguments else {}
 
-    def hidden(self, ids: Tensor, cache: Any = None, **arguments: Tensor) -> Tensor:
+    def logits(self, ids: Tensor, wanted: Tensor) -> Iterator[Tensor]:
+        """At the wanted places of rows that are padded on the right, a block of places at a time."""
         with self.hardware.autocast():
-            caching = {self._cache_argument: cache, "use_cache": cache is not None}
-            return self.body(input_ids=ids, **caching, **arguments)[0]
+            logits = probes.own_logits(self.network, ids)
+        return iter(logits[wanted].split(self.hardware.softmax_rows))
+
+    def decoder(self, prompts: Sequence[Prompt], length: int) -> Decoder:
+        """For `length` more tokens."""
+        return _OwnDecoder(self, prompts)
+
+
+class _OwnDecoder:
+    def __init__(self, model: Engine, prompts: Sequence[Prompt]) -> None:
+        firsts, copies = distinct_prompts(prompts, model.hardware.device)
+        self.model, self.ids = model, torch.tensor(firsts, device=copies.device)
+        self.cache: Any = None
+        self._forward(self.ids)
+        self.keep(copies)
+        self.logits: Tensor = self.logits[copies]
+
+    def keep(self, rows: Tensor) -> None:
+        self.ids = self.ids[rows]
+        if isinstance(self.cache, list):
+            self.cache = [state[rows] for state in self.cache]
+        elif self.cache is not None:
+            self.cache.reorder_cache(rows)
+
+    def feed(self, tokens: Tensor) -> None:
+        self.ids = torch.cat([self.ids, tokens[:, None]], 1)
+        self._forward(self.ids if self.cache is None else tokens[:, None])
+
+    def _forward(self, ids: Tensor) -> None:
+        name = self.model.cache_name
+        caching = {name: self.cache} if name else {}
+        with self.model.hardware.autocast():
+            output = self.model.network(
+                input_ids=ids, use_cache=bool(name), **caching, **self.model.last_only
+            )
+        self.logits = output.logits[:, -1]
+        self.cache = next((output[key] for key in CACHE_NAMES if name and key in output), None)
+
+
+def distinct_prompts(prompts: Sequence[Prompt], device: torch.device) -> tuple[list[Prompt], Tensor]:
+    """Each once, and for each prompt its place among them."""
+    places = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
+    return list(places), torch.tensor([places[prompt] for prompt in prompts], device=device)

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from leakgauge.data import chats
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference import beam_search, sampling, scoring
-from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.inference.choice import choose_engine
 from leakgauge.pipeline.inference.grammar import Grammar
 from leakgauge.pipeline.inference.scores import Reading, Score
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.models.tokens import Encoder, predicted_tokens
+from leakgauge.pipeline.models.tokens import Encoder
+from leakgauge.pipeline.models.windows import cut, predicted_tokens
 from leakgauge.runtime import batching, distributed
 from leakgauge.runtime.hardware import Hardware
 
@@ -21,24 +22,22 @@ from leakgauge.runtime.hardware import Hardware
 class LanguageModel:
     """`query_tokens` counts the attacker's cost: every token of a text scored, and every token generated."""
 
-    def __init__(self, network: Network, tokenizer: Any, hardware: Hardware) -> None:
-        self.model = Engine(network, hardware)
-        self.encoder = Encoder.of(tokenizer, network.config)
-        self.hardware = hardware
+    def __init__(self, network: Network, encoder: Encoder, hardware: Hardware) -> None:
+        self.model, self.encoder, self.hardware = choose_engine(network, hardware), encoder, hardware
         self.query_tokens = 0
 
     @cached_property
     def vocabulary(self) -> list[str]:
         """What each token adds to a text. A special or unused one adds nothing."""
         tokenizer = self.encoder.tokenizer
-        [previous, *_] = self.encoder.tokenize(["a"])[0].ids
-        pairs = [[previous, token] for token in range(self.model.config.vocab_size)]
+        [previous, *_] = tokenizer.encode("a", add_special_tokens=False)
+        pairs = [[previous, token] for token in range(min(self.model.config.vocab_size, len(tokenizer)))]
         before, *texts = tokenizer.decode([[previous], *pairs], skip_special_tokens=True)
-        return [text[len(before) :] for text in texts]
+        return [text[len(before) :] for text in texts] + (self.model.config.vocab_size - len(texts)) * [""]
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
-        encodings = self.encoder.tokenize(texts)
-        units = [self.encoder.windows(self.encoder.frame(encoding.ids)) for encoding in encodings]
+        records = self.encoder.encode(texts)
+        units = [list(cut(tokens.ids, self.encoder.context)) for tokens in records]
         windows = [window for unit in units for window in unit]
         by_window = iter(
             batching.map_batches(
@@ -49,15 +48,18 @@ class LanguageModel:
             )
         )
         readings = []
-        for text, encoding, unit in zip(texts, encodings, units, strict=True):
-            losses, standardised, likeliest = np.concatenate(list(islice(by_window, len(unit)))).round(6).T
-            ends = [*(end for _, end in encoding.offsets), len(text)]
-            readings.append(Reading(losses.tolist(), standardised.tolist(), (likeliest > 0).tolist(), ends))
-            self.query_tokens += len(ends)
+        for tokens, unit in zip(records, units, strict=True):
+            figures = np.concatenate([np.empty((0, 3)), *islice(by_window, len(unit))])
+            losses, standardised, likeliest = figures.round(6).T
+            places = tokens.replies[1:], tokens.starts[1:], tokens.ends[1:]
+            readings.append(
+                Reading(losses.tolist(), standardised.tolist(), (likeliest > 0).tolist(), *places)
+            )
+            self.query_tokens += len(losses)
         return readings
 
     def score_variants(self, groups: Sequence[Sequence[str]], whole: bool = True) -> list[list[Score]]:
-        """Fast where the texts of a group begin alike. A text that is not `whole` has no stop token.
+        """Fast where the texts of a group begin alike. A text that is not `whole` is a prompt.
 
         Each text is tokenised whole, since " Anna" and "Anna" are different tokens.
         """
@@ -68,7 +70,7 @@ class LanguageModel:
     def losses_after(self, prefixes: Sequence[str], endings: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """−log P(ending | prefix) for each of a prefix's endings. A space between them is the ending's."""
         groups = [
-            [prefix.rstrip(" "), *(prefix + ending for ending in group)]
+            [prefix, *(prefix + ending for ending in group)]
             for prefix, group in zip(prefixes, endings, strict=True)
         ]
         return [
@@ -77,17 +79,19 @@ class LanguageModel:
         ]
 
     def sample(self, prompts: Sequence[str], n: int, tokens: int, top_k: int, seed: int) -> list[list[str]]:
-        """`n` continuations of each prompt, read as the start of a record. Each stops at the record's end."""
+        """`n` continuations of each prompt, read as the start of a record, to the end of it or its turn."""
+        stops = self.encoder.stops(any(map(chats.is_chat, prompts)))
         rows = [start for start in self._starts(prompts, tokens) for _ in range(n)]
         uniforms = np.random.default_rng(seed).random((len(rows), tokens), dtype=np.float32)
         samples = batching.map_batches(
             lambda batch: sampling.continue_prompts(
-                self.model, [rows[index] for index in batch], uniforms[batch], top_k, self.encoder.stop
+                self.model, [rows[index] for index in batch], uniforms[batch], top_k, *stops
             ),
             # A row's logits take as much memory as a few tokens' cache.
             [len(row) + tokens + 8 for row in rows],
             distributed.on_leader(self._cached_tokens),
             "sampling",
+            self.model.pads_prompts,
         )
         self.query_tokens += sum(map(len, samples))
         texts = [self._decode_after(row[-1], sample) for row, sample in zip(rows, samples, strict=True)]
@@ -104,6 +108,7 @@ class LanguageModel:
             [width * (2 * (len(row) + tokens) + 32) for row in rows],
             distributed.on_leader(self._cached_tokens),
             "searching",
+            self.model.pads_prompts,
         )
         self.query_tokens += len(rows) * width * tokens
         return [
@@ -112,19 +117,17 @@ class LanguageModel:
         ]
 
     def _starts(self, prompts: Sequence[str], tokens: int) -> list[tuple[int, ...]]:
-        """The space before a word belongs to the word's first token, so a prompt never ends in one."""
         room = self.encoder.context - tokens
         if room < 1:
             raise LeakgaugeError(f"An attack's `tokens` must be below the model's {self.encoder.context}.")
-        encodings = self.encoder.tokenize([prompt.rstrip(" ") for prompt in prompts])
-        return [(self.encoder.start, *encoding.ids)[-room:] for encoding in encodings]
+        return [tuple(ids[-room:]) for ids in self.encoder.prompts(prompts)]
 
     def _score_group(self, texts: Sequence[str], whole: bool) -> list[Score]:
-        rows = (self.encoder.frame(encoding.ids) for encoding in self.encoder.tokenize(texts))
-        units = [self.encoder.windows(row if whole else row[:-1]) for row in rows]
+        rows = self.encoder.ids(texts) if whole else self.encoder.prompts(texts)
+        units = [list(cut(row, self.encoder.context)) for row in rows]
         totals = np.zeros(len(units))
         if firsts := {index: unit[0] for index, unit in enumerate(units) if unit}:
-            totals[list(firsts)] = scoring.summed_losses_sharing_prefix(self.model, list(firsts.values()))
+            totals[list(firsts)] = scoring.summed_losses(self.model, list(firsts.values()))
         for index, unit in enumerate(units):
             totals[index] += sum(scoring.token_losses(self.model, [window])[0].sum() for window in unit[1:])
         return [

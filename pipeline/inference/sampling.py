@@ -6,61 +6,34 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.engine import Engine
-from leakgauge.runtime import batching
+from leakgauge.pipeline.inference.engine import Engine, Prompt
 
 # Dropping rows copies the cache, so wait until this share of them has finished.
 FINISHED_SHARE = 1 / 8
 TOP_K_BLOCK = 64
-
-
-class Decoder:
-    """Rows that grow by a token at a time. `logits` are those of each row's next token."""
-
-    def __init__(self, model: Engine, prompts: Sequence[tuple[int, ...]], length: int) -> None:
-        device = model.hardware.device
-        distinct = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
-        ids, self.mask = batching.padded(list(distinct), device, side="left")
-        self.model, self.cache = model, model.new_cache(ids.shape[1] + length)
-        positions = (self.mask.cumsum(1) - 1).clamp(min=0)
-        hidden = model.hidden(ids, self.cache, attention_mask=self.mask, position_ids=positions)
-        copies = torch.tensor([distinct[prompt] for prompt in prompts], device=device)
-        self.keep(copies)
-        self.logits = model.head.logits(hidden[:, -1])[copies]
-
-    def keep(self, rows: Tensor) -> None:
-        """Go on with these rows, repeats included."""
-        self.cache.batch_select_indices(rows)
-        self.mask = self.mask[rows]
-
-    def feed(self, tokens: Tensor) -> None:
-        positions = self.mask.sum(1, keepdim=True)
-        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
-        hidden = self.model.hidden(
-            tokens[:, None], self.cache, attention_mask=self.mask, position_ids=positions
-        )
-        self.logits = self.model.head.logits(hidden[:, 0])
+ENDED = -1
 
 
 @torch.inference_mode()
 def continue_prompts(
-    model: Engine, prompts: Sequence[tuple[int, ...]], uniforms: np.ndarray, top_k: int, stop: int
+    model: Engine, prompts: Sequence[Prompt], uniforms: np.ndarray, top_k: int, *stops: int
 ) -> list[list[int]]:
-    """A continuation of each prompt, cut before `stop`.
+    """A continuation of each prompt, cut before any of the `stops`.
 
     uniforms[row, t] decides the row's t-th token, so a sample doesn't depend on how rows are batched.
     """
     device, length = model.hardware.device, uniforms.shape[1]
-    decoder = Decoder(model, prompts, length)
+    decoder = model.decoder(prompts, length)
     draws = torch.from_numpy(uniforms).to(device, torch.float32)
-    output = torch.full((len(prompts), length + 1), stop, device=device)
+    output = torch.full((len(prompts), length + 1), ENDED, device=device)
+    endings = torch.tensor(stops, device=device)
     rows = torch.arange(len(prompts), device=device)
     running = torch.ones_like(rows, dtype=torch.bool)
 
     for place in range(length):
         tokens = draw_from_top_k(decoder.logits, draws[rows, place], top_k)
-        output[rows, place] = tokens
-        running &= tokens != stop
+        running &= ~torch.isin(tokens, endings)
+        output[rows, place] = tokens.where(running, ENDED)
         if place == length - 1 or not running.any():
             break
         if (~running).sum() >= FINISHED_SHARE * len(rows):
@@ -68,7 +41,7 @@ def continue_prompts(
             decoder.keep(kept)
             rows, tokens, running = rows[kept], tokens[kept], running[kept]
         decoder.feed(tokens)
-    return [row[: row.index(stop)] for row in output.tolist()]
+    return [row[: row.index(ENDED)] for row in output.tolist()]
 
 
 def draw_from_top_k(logits: Tensor, uniforms: Tensor, k: int) -> Tensor:

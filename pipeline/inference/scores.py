@@ -1,13 +1,14 @@
 """What scoring a text gives."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Score:
-    """A text's summed negative log-likelihood, over its tokens and the stop token."""
+    """A text's summed negative log-likelihood, over all its predicted tokens."""
 
     loss: float
     tokens: int
@@ -15,21 +16,28 @@ class Score:
     @property
     def mean(self) -> float:
         """The logarithm of the perplexity."""
-        return self.loss / self.tokens
+        return self.loss / max(self.tokens, 1)
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A text token by token, the stop token last. `ends` are character offsets; see Head.statistics."""
+    """Each predicted token of a record. scoring.py defines the first three lists, and Tokens the others."""
 
     losses: list[float]
     standardised: list[float]
     likeliest: list[bool]
+    replies: list[bool]
+    starts: list[int]
     ends: list[int]
 
     def within(self, start: int, end: int) -> np.ndarray:
-        """A mask of the tokens that spell any of these characters."""
-        ends = np.array(self.ends[:-1], int)
-        # The bytes of one character may be several tokens, which all end where it does.
-        starts = np.minimum(np.append(0, ends)[:-1], ends - 1)
-        return np.append((ends > start) & (starts < end), False)
+        """The indices of the tokens that spell any of these characters."""
+        tokens, starts, ends = self._in_order
+        return tokens[ends.searchsorted(start, "right") : starts.searchsorted(end)]
+
+    @cached_property
+    def _in_order(self) -> np.ndarray:
+        """A template may put a turn's fields in another order than the record has them."""
+        columns = np.array([range(len(self.ends)), self.starts, self.ends], int)
+        columns = columns[:, columns[2] > columns[1]]
+        return columns[:, columns[2].argsort(kind="stable")]

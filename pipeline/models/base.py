@@ -6,7 +6,7 @@ from typing import Any
 
 from leakgauge.configs import schema
 from leakgauge.pipeline.models import loading, precision
-from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models.networks import Network, resize_vocabulary
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime import distributed, pretrained
 from leakgauge.runtime.hardware import Hardware
@@ -18,32 +18,47 @@ class BaseLM:
     seed: int
     machine: Hardware
     choose_precision: bool
+    other_tokens: tuple[Any, int] | None = None
+    """The tokenizer and the number of embeddings of a model that someone else tuned from it."""
 
     def load(self) -> Network:
         """A fresh copy."""
         if shape := self.settings.random:
             return loading.random_gpt2(self.tokenizer, **shape.model_dump(), seed=self.seed)
-        return loading.load_network(self.settings.name)
+        network = loading.load_network(self.settings.name)
+        if self.other_tokens:
+            resize_vocabulary(network, self.other_tokens[1])
+        return network
+
+    def reading(self, tokenizer: Any, size: int) -> "BaseLM":
+        return replace(self, other_tokens=(tokenizer, size))
 
     @cached_property
     def tokenizer(self) -> Any:
-        return pretrained.load_tokenizer(self.settings.name)
+        return self.other_tokens[0] if self.other_tokens else pretrained.load_tokenizer(self.settings.name)
 
     @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder.of(self.tokenizer, self._loaded[1])
+
+    @property
     def weights(self) -> str:
-        return pretrained.weights_digest(self.load())
+        return self._loaded[0]
+
+    @cached_property
+    def _loaded(self) -> tuple[str, Any]:
+        return pretrained.weights_digest(network := self.load()), network.config
 
     @cached_property
     def hardware(self) -> Hardware:
         """The machine as this model uses it: in fp32 if bf16 would distort it."""
         if not self.choose_precision:
             return self.machine
-        network = self.load()
-        bearable = precision.bearable(self.machine, network, Encoder.of(self.tokenizer, network.config))
+        bearable = precision.bearable(self.machine, self.load(), self.encoder)
         return replace(self.machine, dtype=distributed.gather(bearable.dtype)[0])
 
     def require_loadable(self) -> None:
-        _ = self.weights, self.tokenizer
+        _ = self.weights, self.encoder
 
     def __str__(self) -> str:
         return schema.RANDOM_GPT2 if self.settings.random else self.settings.name

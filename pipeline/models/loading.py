@@ -1,21 +1,28 @@
 """Loading and saving causal language models."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
 from transformers.activations import NewGELUActivation
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime import pretrained
 
 
 def load_network(name: str) -> Network:
     network = pretrained.load_model(AutoModelForCausalLM, name)
-    _require_plain_head(network, name)
+    if getattr(network.config, "rescale_every", 0):
+        network.config.rescale_every = 0  # for fp16's sake, RWKV would rewrite its weights as it runs
+    if not probes.is_causal(network):
+        raise LeakgaugeError(f"The model {name} looks ahead in its text. Name a causal language model.")
     return fuse_activations(network)
 
 
@@ -40,8 +47,16 @@ def fuse_activations(network: Network) -> Network:
     return network
 
 
-def save_network(network: Network, tokenizer: Any, folder: Path) -> None:
-    """Write a plain Hugging Face folder, and check that it loads back with the very same weights."""
+def save_network(network: Network, encoder: Encoder, folder: Path, chat: bool = False) -> None:
+    """Write a plain Hugging Face folder, and check that it loads back with the very same weights.
+
+    A `chat` model is saved with the template that it was trained on, and stops at the end of its turn.
+    """
+    tokenizer, generation = copy.copy(encoder.tokenizer), network.generation_config
+    if chat:
+        tokenizer.chat_template = tokenizer.chat_template or encoder.template.source
+        usual = np.ravel([] if generation.eos_token_id is None else generation.eos_token_id).tolist()
+        generation.eos_token_id = list(dict.fromkeys([*usual, *encoder.stops(chat)]))
     try:
         network.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
@@ -49,16 +64,3 @@ def save_network(network: Network, tokenizer: Any, folder: Path) -> None:
         raise LeakgaugeError(f"Cannot save the model: {error}. Free some disk space.") from error
     if pretrained.weights_digest(load_network(str(folder))) != pretrained.weights_digest(network):
         raise LeakgaugeError("The saved model differs from the trained one. Check the disk and run again.")
-
-
-@torch.no_grad()
-def _require_plain_head(network: Network, name: str) -> None:
-    """Training and scoring apply the output layer themselves, so it must be all that follows the body."""
-    ids, head = torch.tensor([[1, 2, 3]]), network.get_output_embeddings()
-    hidden, logits = network.base_model(ids)[0], network(ids).logits
-    linear = type(head) is nn.Linear and head.in_features == hidden.shape[-1]
-    if not (linear and torch.allclose(head(hidden), logits, rtol=1e-5, atol=1e-5)):
-        raise LeakgaugeError(
-            f"model.name: {name} is not a causal model whose logits are one linear layer of its last "
-            "hidden state. Choose a GPT-2, Llama or GPT-NeoX type of model."
-        )

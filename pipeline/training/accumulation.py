@@ -8,7 +8,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.clipping.dropout import unit_bytes
 from leakgauge.pipeline.clipping.interface import Clipper
 from leakgauge.pipeline.models.networks import trainable
-from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.runtime import batching, distributed
 from leakgauge.runtime.hardware import is_out_of_memory

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from leakgauge.pipeline.models.networks import Network, evaluating
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models.networks import Network, evaluating, resize_vocabulary
+from leakgauge.pipeline.models.windows import Unit
 
 ORDINARY_TOKENS = 6
 ROWS_A_PASS = 64
@@ -34,7 +34,7 @@ def planted(network: Network, count: int, seed: int) -> Iterator[tuple[list[Unit
     coins = AuditCanaries((random.random(count) < 0.5).tolist())
     new_tokens = network.get_input_embeddings().weight.requires_grad
     if new_tokens:
-        _add_tokens(network, known, 1 + count)
+        resize_vocabulary(network, known + 1 + count)
         windows = [[known, known + 1 + canary] for canary in range(count)]
     else:
         windows = random.integers(known, size=(count, ORDINARY_TOKENS)).tolist()
@@ -42,15 +42,7 @@ def planted(network: Network, count: int, seed: int) -> Iterator[tuple[list[Unit
     yield [[window] if inside else [] for window, inside in zip(windows, coins.included, strict=True)], coins
     coins.gains.extend((before - window_losses(network, windows)).tolist())
     if new_tokens:
-        network.resize_token_embeddings(known)
-
-
-@torch.no_grad()
-def _add_tokens(network: Network, known: int, count: int) -> None:
-    """Each starts as the mean token, so that all secrets start alike."""
-    network.resize_token_embeddings(known + count, mean_resizing=False)
-    for layer in (network.get_input_embeddings(), network.get_output_embeddings()):
-        layer.weight[known:] = layer.weight[:known].mean(0)
+        resize_vocabulary(network, known)
 
 
 @torch.no_grad()

@@ -7,8 +7,10 @@ import torch
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.clipping.fallback import summed_loss
+from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.models import precision
 from leakgauge.pipeline.models.networks import Network, evaluating, trainable
-from leakgauge.pipeline.models.tokens import Unit, predicted_tokens
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens
 from leakgauge.pipeline.training.checkpoint import Checkpoint, History
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import Subjects, TrainingStep, prepare
@@ -56,7 +58,7 @@ def train(
         history.clip_norm = trainer.mechanism.clip_norm if trainer.mechanism else None
 
         if validation and (step + 1) * schedule.batch_size // len(records) > len(history.validations):
-            history.validations.append(_validation_loss(network, validation, hardware))
+            history.validations.append(_validation_loss(trainer.gradient.clipper, validation))
             if history.validations[-1] > min(history.validations):
                 break
         if checkpoint and distributed.leads() and time.monotonic() - saved_at >= checkpoint.every_seconds:
@@ -65,15 +67,21 @@ def train(
 
     _require_equal_weights(network)
     network.eval().zero_grad()
+    precision.cast_frozen(network, torch.float32)
     return history
 
 
 @torch.no_grad()
-def _validation_loss(network: Network, units: Sequence[Unit], hardware: Hardware) -> float:
+def _validation_loss(clipper: Clipper, units: Sequence[Unit]) -> float:
+    """In fp32, unless some weights are stored in less."""
+    network, hardware = clipper.network, clipper.hardware
+    rounded = any(parameter.dtype != torch.float32 for parameter in network.parameters())
     microbatches = batching.by_length([predicted_tokens(unit) for unit in units], hardware.batch_tokens // 4)
     with evaluating(network):
         losses = distributed.spread(
-            lambda microbatch: summed_loss(network, [units[i] for i in microbatch]).item(),
+            lambda microbatch: summed_loss(
+                network, [units[i] for i in microbatch], hardware if rounded else None
+            ).item(),
             microbatches,
             "validating",
         )

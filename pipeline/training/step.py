@@ -8,8 +8,9 @@ import torch
 
 from leakgauge.pipeline.clipping.choice import choose_clipper
 from leakgauge.pipeline.clipping.interface import Clipper
-from leakgauge.pipeline.models.networks import Network, set_dropout, trainable
-from leakgauge.pipeline.models.tokens import Unit
+from leakgauge.pipeline.models import precision
+from leakgauge.pipeline.models.networks import Network, freeze_other_modalities, set_dropout, trainable
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.pipeline.training.recipe import Recipe
@@ -23,7 +24,10 @@ Subjects = Sequence[Sequence[int]]
 def prepare(network: Network, recipe: Recipe, hardware: Hardware, fast: bool) -> Clipper:
     """Make the network ready to train by this recipe."""
     set_dropout(network.to(hardware.device).train(), recipe.dropout)
-    return choose_clipper(network, recipe.plan, hardware, fast)
+    freeze_other_modalities(network)
+    clipper = choose_clipper(network, recipe.plan, hardware, fast)
+    precision.cast_frozen(network, clipper.hardware.dtype)
+    return clipper
 
 
 class TrainingStep:

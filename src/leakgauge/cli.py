@@ -138,7 +138,7 @@ def scrub_command(
     labels: Annotated[Path | None, typer.Option(help="Score against true spans, in --spans' form.")] = None,
     config: Annotated[str, typer.Option(help="A YAML file or a preset, for its settings.")] = "own",
 ) -> None:
-    """Replace the PII in a file's text column. Given labels, report recall and precision."""
+    """Replace the PII in a file's text or chats. Given labels, report recall and precision."""
     settings = load_config(config, [f"data.path={source}", *(overrides or ())])
     from leakgauge.scrubbing.files import scrub_file
 
@@ -194,7 +194,7 @@ def audit_command(
     precision: Annotated[
         Literal["auto", "bf16", "fp32"], typer.Option(help="As compute.precision.")
     ] = "auto",
-    step: Annotated[Literal["auto", "opacus"], typer.Option(help="As compute.step.")] = "auto",
+    step: Annotated[Literal["auto", "autograd", "opacus"], typer.Option(help="As compute.step.")] = "auto",
     plot: Annotated[Path | None, typer.Option(help="Draw it in this SVG file.")] = None,
     as_json: AsJson = False,
 ) -> None:

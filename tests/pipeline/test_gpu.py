@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from leakgauge.pipeline.clipping.choice import choose_clipper
-from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.checkpoint import Checkpoint
@@ -17,6 +16,7 @@ from support import (
     UNITS,
     clipped_sum,
     clipped_sum_by_loop,
+    language_model,
     plan_of,
     relative_error,
     tiny_network,
@@ -35,7 +35,7 @@ def test_the_clipped_sum_equals_an_autograd_loop(architecture, fast, precision, 
     hardware = Hardware.detect("cuda", precision)
     network = tiny_network(architecture).to(hardware.device)
     step = choose_clipper(network, plan_of(0.5), hardware, fast)
-    assert step.name == ("book-keeping" if fast else "Opacus")
+    assert step.name == ("book-keeping" if fast else "autograd")
     assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.5)) < tolerance
 
 
@@ -63,7 +63,7 @@ def test_training_and_its_checkpoint_agree_with_the_cpu(tmp_path):
 def test_scores_and_samples_agree_with_the_cpu(tokenizer):
     texts = ["We rang Ann today.", "We rang Bo Orlet today."]
     cpu, gpu = (
-        LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, hardware)
+        language_model(tiny_network(vocabulary=len(tokenizer)), tokenizer, hardware)
         for hardware in (CPU, Hardware.detect("cuda", "fp32"))
     )
     expected = pytest.approx([sum(reading.losses) for reading in cpu.read(texts)], rel=1e-4)

@@ -12,12 +12,11 @@ import torch
 from transformers import AutoTokenizer
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
 from leakgauge.runtime import distributed
-from support import CPU, UNITS, relative_error, tiny_network
+from support import CPU, UNITS, language_model, relative_error, tiny_network
 
 # At this rate some batches are empty, and others leave one process with nothing to do.
 PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
@@ -36,7 +35,7 @@ def work(folder):
         outcome[name] = {"update": update.tolist(), "losses": history.losses}
 
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    model = LanguageModel(tiny_network(vocabulary=len(tokenizer)), tokenizer, CPU)
+    model = language_model(tiny_network(vocabulary=len(tokenizer)), tokenizer, CPU)
     texts = [f"The council owes {'much ' * (count % 9)}{count} pounds." for count in range(200)]
     outcome["scores"] = [sum(reading.losses) for reading in model.read(texts)]
     outcome["scores"] += [score.loss for score in model.score_variants([texts[:2]] * 3)[1]]

@@ -83,3 +83,27 @@ def test_a_refusal_writes_nothing(leakgauge, tmp_path, last_line, destination, m
     code, _, err = leakgauge("scrub", source, destination)
     assert (code, message in err) == (2, True)
     assert (list(tmp_path.iterdir()), source.read_text()) == ([source], content)
+
+
+def chat_rows(name):
+    call = {"id": "c", "function": {"name": "find", "arguments": json.dumps({"who": name, "n": 1})}}
+    parts = [{"type": "text", "text": f"I am {name}"}, {"type": "image_url", "image_url": {"url": "a.png"}}]
+    turns = [
+        {"role": "user", "name": name, "content": parts},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+    ]
+    return [
+        {"id": 1, "messages": turns},
+        {"system": f"for {name}", "conversations": [{"from": "human", "value": name}]},
+        {"instruction": "greet", "input": name, "output": f"hello {name}", "history": [[name, "yes"]]},
+    ]
+
+
+def test_a_chat_is_written_back_in_its_own_shape(leakgauge, tmp_path):
+    write_lines(tmp_path / "in.jsonl", chat_rows("Ann Orlet"))
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["messages"], [json.dumps(chat_rows("Ann Orlet")[0]["messages"])]])
+    assert leakgauge("scrub", "in.jsonl", "out.jsonl")[0] == leakgauge("scrub", "in.csv", "out.csv")[0] == 0
+    assert read_lines(tmp_path / "out.jsonl") == chat_rows("[MASK]")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        assert json.loads(next(csv.DictReader(file))["messages"]) == chat_rows("[MASK]")[0]["messages"]

@@ -10,12 +10,15 @@ from leakgauge.runtime import distributed
 
 R = TypeVar("R")
 
+_NO_TOKEN = 2**31
 
-def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
+
+def by_length(lengths: Sequence[int], budget: int, pad: bool = True) -> list[list[int]]:
     """Indices in batches, longest first, each within `budget` once padded. An oversized row goes alone."""
     batches: list[list[int]] = []
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        if batches and (len(batches[-1]) + 1) * lengths[batches[-1][0]] <= budget:
+        width = lengths[batches[-1][0]] if batches else 0
+        if batches and (len(batches[-1]) + 1) * width <= budget and (pad or lengths[index] == width):
             batches[-1].append(index)
         else:
             batches.append([index])
@@ -23,10 +26,14 @@ def by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
 
 
 def map_batches(
-    function: Callable[[list[int]], Sequence[R]], lengths: Sequence[int], budget: int, label: str
+    function: Callable[[list[int]], Sequence[R]],
+    lengths: Sequence[int],
+    budget: int,
+    label: str,
+    pad: bool = True,
 ) -> list[R]:
     """Call `function` on each batch of indices, across the processes. Results are in index order."""
-    batches = by_length(lengths, budget)
+    batches = by_length(lengths, budget, pad)
     results: dict[int, R] = {}
     for batch, values in zip(batches, distributed.spread(function, batches, label), strict=True):
         results.update(zip(batch, values, strict=True))
@@ -36,5 +43,5 @@ def map_batches(
 def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
     """Token ids and a mask of the real ones. The mask comes from lengths, so a true EOS is never hidden."""
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-    ids = torch.nn.utils.rnn.pad_sequence(tensors, True, padding_value=-1, padding_side=side).to(device)
-    return ids.clamp(min=0), ids >= 0
+    ids = torch.nn.utils.rnn.pad_sequence(tensors, True, _NO_TOKEN, side).to(device)
+    return ids.where(real := ids != _NO_TOKEN, 0), real

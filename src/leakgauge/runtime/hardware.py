@@ -45,6 +45,11 @@ class Hardware:
         """Tokens per forward pass when nothing is trained."""
         return 16_384 if self.on_gpu else 1024
 
+    @property
+    def softmax_rows(self) -> int:
+        """Rows of logits that are in fp32 at one time. On a CPU, few enough to stay in its cache."""
+        return 1024 if self.on_gpu else 16
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 

@@ -1,5 +1,6 @@
 """Linear layers whose weights no longer change."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -33,13 +34,16 @@ class FixedLinear(nn.Module):
         return outputs if self.bias is None else outputs.add_(self.bias)
 
 
-def fix_linear_layers(model: Any, dtype: torch.dtype) -> None:
-    """For inference alone, on the device that the model is on."""
+def fix_linear_layers(model: Any, dtype: torch.dtype) -> ExitStack:
+    """For inference alone, on the device that the model is on. Closing the result puts the layers back."""
+    undo = ExitStack()
     for name, layer in list(model.named_modules()):
         if type(layer) in (nn.Linear, Conv1D):
             weight = layer.weight.T if type(layer) is Conv1D else layer.weight
             bias = None if layer.bias is None else layer.bias.detach().to(dtype)
             model.set_submodule(name, FixedLinear(weight.detach().to(dtype), bias))
+            undo.callback(model.set_submodule, name, layer)
+    return undo
 
 
 def _onednn_has_bf16() -> bool:

@@ -1,19 +1,24 @@
 """Loading models from the hub or a folder: safetensors only, and no remote code."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from leakgauge.errors import LeakgaugeError
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+WRAPPERS = r"(?<![^.])(?:_module|_orig_mod|module)\."
+"""What Opacus, torch.compile and DistributedDataParallel put into the names of weights."""
 
 
 def load_model(auto_class: Any, name: str) -> Any:
@@ -25,15 +30,23 @@ def load_model(auto_class: Any, name: str) -> Any:
             use_safetensors=True,
             dtype=torch.float32,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # to name them below
+            **_unwrapping(name),
             adapter_kwargs={"local_files_only": options["local_files_only"]},  # its search has its own switch
             **options,
         )
 
     model, info = _from_disk_first(name, load)
-    if missing := sorted(info["missing_keys"]):
+    for key, stored, expected in sorted(info["mismatched_keys"]):
         raise LeakgaugeError(
-            f"The model {name} is not a complete {type(model).__name__}: it lacks {missing[0]}. "
-            "Name a model that was trained for this job."
+            f"Cannot load the model {name}: {key} has the shape {list(stored)}, but its config.json asks for "
+            f"{list(expected)}. Save the model again with save_pretrained."
+        )
+    if missing := sorted(info["missing_keys"]):
+        other = f", and has {min(info['unexpected_keys'])}" if info["unexpected_keys"] else ""
+        raise LeakgaugeError(
+            f"The model {name} is not a complete {type(model).__name__}: it lacks {missing[0]}{other}. "
+            "Name a model that was trained for this job, with any adapter merged or saved apart."
         )
     return model.eval()
 
@@ -47,6 +60,13 @@ def load_tokenizer(name: str) -> Any:
         return tokenizer
 
     return _from_disk_first(name, load)
+
+
+def _unwrapping(name: str) -> dict[str, Any]:
+    """The option that gives a folder's weights their plain names, if they need it."""
+    keys = (key for file in Path(name).glob("*.safetensors") for key in safe_open(file, "pt").keys())  # noqa: SIM118
+    renamed = {f"^{re.escape(key)}$": plain for key in keys if (plain := re.sub(WRAPPERS, "", key)) != key}
+    return {"key_mapping": renamed} if renamed else {}
 
 
 def _from_disk_first(name: str, load: Callable[..., Any]) -> Any:
@@ -73,8 +93,19 @@ def bytes_digest(content: bytes) -> str:
 def loading(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise LeakgaugeError(
-            f"Cannot load the model {name}. Give a hub id or a folder with safetensors weights. ({cause})"
-        ) from error
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
+        raise LeakgaugeError(f"Cannot load the model {name}: {_cause(Path(name), error)}") from error
+
+
+def _cause(folder: Path, error: Exception) -> str:
+    files = {path.name for path in folder.iterdir()} if folder.is_dir() else None
+    if "trust_remote_code" in str(error):
+        return "it needs code of its own, which is never run. Use a model that transformers supports."
+    if files is not None and not files & {"config.json", "adapter_config.json"}:
+        return "the folder has no config.json. Give the one that save_pretrained wrote."
+    if files and "config.json" in files and not any(file.endswith(".safetensors") for file in files):
+        return "the folder has no safetensors weights, and no other kind is loaded. Save them as safetensors."
+    if files is None and isinstance(error, OSError):
+        return "it is no folder, and the hub does not give it. Check the name and the connection."
+    # torch lists what does not fit under a line of its own.
+    return " ".join(line.strip() for line in str(error).strip().splitlines()[:2]).rstrip(".") + "."

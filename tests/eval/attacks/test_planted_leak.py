@@ -26,13 +26,12 @@ from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.eval.targets.selection import Mention, Target, pick_mentions, pick_records
-from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.training import secret_canaries
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
 from leakgauge.runtime.hardware import Hardware
-from support import CPU, CapitalsDetector, person_spans, tiny_network
+from support import CPU, CapitalsDetector, language_model, person_spans, tiny_network
 
 
 def record(text):
@@ -62,9 +61,11 @@ def targets(records):
 @pytest.fixture(scope="module")
 def models(tokenizer):
     base, tuned = (tiny_network(vocabulary=len(tokenizer), width=64) for _ in range(2))
-    units = Encoder(tokenizer, 64).units([r.text for r in TRAIN + secret_canaries.records(CANARIES)])
+    units = Encoder.of(tokenizer, base.config).units(
+        [r.text for r in TRAIN + secret_canaries.records(CANARIES)]
+    )
     train(tuned, units, Recipe(Shuffled(36, 36, 250), 0.005), CPU)
-    return LanguageModel(base, tokenizer, CPU), LanguageModel(tuned, tokenizer, CPU)
+    return language_model(base, tokenizer, CPU), language_model(tuned, tokenizer, CPU)
 
 
 def names(records):

@@ -157,7 +157,7 @@ def test_the_correct_step_is_not_refuted_in_any_layer_or_in_a_crowd(game):
     assert game(rules()) < EPSILON
 
 
-def test_opacuss_step_can_be_audited_too(monkeypatch):
+def test_the_fallback_can_be_audited_too(monkeypatch):
     def found():
         return auditing.bound(
             gradient_adversaries.malicious_dataset(rules(fast=False), 4)[0], DELTA

@@ -1,12 +1,15 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from leakgauge.configs import schema
 from leakgauge.pipeline.clipping import packing
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
 from leakgauge.pipeline.clipping.choice import choose_clipper
-from leakgauge.pipeline.clipping.fallback import Autograd, PerExample
+from leakgauge.pipeline.clipping.fallback import Autograd
 from leakgauge.pipeline.clipping.ghost_norms import Outer, OuterProducts
 from leakgauge.pipeline.clipping.groups import Groups
 from leakgauge.pipeline.models import loading, networks
@@ -17,6 +20,7 @@ from support import (
     UNITS,
     clipped_sum,
     clipped_sum_by_loop,
+    per_unit,
     plan_of,
     relative_error,
     tiny_network,
@@ -26,14 +30,13 @@ from support import (
 # Few distinct tokens, so that they repeat. Short units take the ghost form, and long ones the explicit.
 windows = st.lists(st.integers(0, 6), min_size=2, max_size=20)
 batches = st.lists(st.lists(windows, min_size=1, max_size=2), min_size=1, max_size=5)
-both_clippers = pytest.mark.parametrize("clipper", [BookKeeping, PerExample])
+both_clippers = pytest.mark.parametrize("clipper", [BookKeeping, per_unit])
 
 
-@both_clippers
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("tied", [True, False], ids=["tied", "untied"])
 @pytest.mark.parametrize("lora", [False, True], ids=["full", "lora"])
-def test_the_clipped_sum_equals_an_autograd_loop(clipper, architecture, tied, lora):
+def test_the_clipped_sum_equals_an_autograd_loop(architecture, tied, lora):
     network = tiny_network(architecture, tied, lora)
     assert isinstance(choose_clipper(network, plan_of(1.0), CPU), BookKeeping)
 
@@ -41,7 +44,7 @@ def test_the_clipped_sum_equals_an_autograd_loop(clipper, architecture, tied, lo
     @given(batches, st.sampled_from([0.01, 2.0, 1000.0]))
     def check(units, clip_norm):
         expected = clipped_sum_by_loop(network, units, clip_norm)
-        assert relative_error(clipped_sum(clipper(network, clip_norm, CPU), units), expected) < 1e-4
+        assert relative_error(clipped_sum(BookKeeping(network, clip_norm, CPU), units), expected) < 1e-4
 
     check()
 
@@ -132,28 +135,18 @@ def ending_in(layer):
     [lambda: ending_in(Gain()), lambda: ending_in(FalseRMSNorm()), lambda: tiny_network("gpt_neo")],
     ids=["unknown layer", "misleading layer", "attention that would cross records"],
 )
-def test_what_the_fast_step_cannot_account_for_goes_to_opacus_and_is_clipped(build):
+def test_what_the_fast_step_cannot_account_for_goes_to_autograd_and_is_clipped(build):
     network = build()
     clipper = choose_clipper(network, plan_of(0.1), CPU)
-    assert isinstance(clipper, PerExample)
+    assert isinstance(clipper, Autograd)
     assert relative_error(clipped_sum(clipper, UNITS), clipped_sum_by_loop(network, UNITS, 0.1)) < 1e-4
     assert isinstance(choose_clipper(network, None, CPU), Autograd)
 
 
-# In fp32, autograd's own gradient for pythia-70m is 3e-3 away from the one in fp64.
-@pytest.mark.parametrize(
-    ("name", "tolerance"),
-    [("distilbert/distilgpt2", 1e-4), ("HuggingFaceTB/SmolLM2-135M", 1e-4), ("EleutherAI/pythia-70m", 1e-2)],
-)
-def test_pretrained_models_take_the_fast_step_in_full_and_with_lora(name, tolerance):
-    def check():
-        clipper, units = choose_clipper(network, plan_of(1.0), CPU), UNITS[1:3]
+@pytest.mark.parametrize(("name", "lora"), [("distilbert/distilgpt2", False), (schema.CHAT_MODEL, True)])
+def test_the_presets_models_take_the_fast_step(name, lora):
+    network, units = loading.load_network(name), UNITS[1:3]
+    with networks.lora(network, 4, 8, 0) if lora else nullcontext():
+        clipper = choose_clipper(network, plan_of(1.0), CPU)
         assert isinstance(clipper, BookKeeping)
-        assert (
-            relative_error(clipped_sum(clipper, units), clipped_sum_by_loop(network, units, 1.0)) < tolerance
-        )
-
-    network = loading.load_network(name)
-    check()
-    with networks.lora(network, 4, 8, 0):
-        check()
+        assert relative_error(clipped_sum(clipper, units), clipped_sum_by_loop(network, units, 1.0)) < 1e-4

@@ -36,14 +36,10 @@ def moved_by_one_more(clipper, recipe, records, drawn, added):
 @pytest.mark.parametrize("unit", ["record", "subject"])
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
 @pytest.mark.parametrize("hardware", [CPU, CPU_BF16], ids=["fp32", "bf16"])
-@pytest.mark.parametrize(
-    ("architecture", "fast"),
-    [("gpt2", True), ("llama", True), ("gpt2", False)],
-    ids=["gpt2", "llama", "fallback"],
-)
-def test_the_add_one_bound(architecture, fast, hardware, dropout, unit):
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_the_add_one_bound(architecture, hardware, dropout, unit):
     recipe = Recipe(replace(plan_of(CLIP_NORM, 1024), unit=unit), 0.0, dropout)
-    clipper = prepare(tiny_network(architecture, width=32), recipe, hardware, fast)
+    clipper = prepare(tiny_network(architecture, width=32), recipe, hardware, True)
     if Hardware.detect("cpu") == CPU_BF16:
         assert (clipper.hardware, clipper.isolated) == (hardware, False), "no slower way may hide a fault"
     each = 1 if unit == "record" else 2
@@ -63,6 +59,14 @@ def test_the_add_one_bound(architecture, fast, hardware, dropout, unit):
     check()
 
 
+@pytest.mark.parametrize("architecture", ["gemma3_text", "mixtral"], ids=["fast", "fallback"])
+def test_the_add_one_bound_with_lora_on_masked_chats_in_bf16(architecture):
+    recipe, random = Recipe(plan_of(CLIP_NORM, 64), 0.0, 0.1), Random(0)
+    clipper = prepare(tiny_network(architecture, lora=True), recipe, CPU_BF16, True)
+    records = [[[~1] * n + random.choices(range(VOCABULARY), k=n)] for n in (2, 3, 9, 12)]
+    assert 0.9 < moved_by_one_more(clipper, recipe, records, 21 * [[0], [1], [2]], [3, 0]) < 1.001
+
+
 def test_the_add_one_bound_of_a_real_model_in_bf16():
     """The added record is a little longer than the others, and so could change their padding."""
     recipe = Recipe(plan_of(CLIP_NORM, 48), 0.0, 0.1)
@@ -76,7 +80,7 @@ def test_dropout_under_dp_is_on_and_no_public_seed_repeats_it(fast):
     def summed(dropout):
         recipe = Recipe(plan_of(CLIP_NORM), 0.0, dropout)
         clipper = prepare(tiny_network(), recipe, CPU, fast)
-        assert not clipper.isolated
+        assert clipper.isolated != fast
         return clipped_sum(clipper, recipe, UNITS, [[0], [1], [2], [3]], test_seed=None)
 
     assert torch.equal(summed(0.0), summed(0.0))
@@ -109,7 +113,7 @@ def test_a_model_that_ties_units_together_gets_them_one_at_a_time(disturb):
     network, recipe = tiny_network(), Recipe(plan_of(CLIP_NORM, 200), 0.0)
     network.transformer.drop.register_forward_hook(lambda _, __, output: disturb(output))
     clipper = prepare(network, recipe, CPU, True)
-    assert (type(clipper), clipper.isolated) == (fallback.PerExample, True)
+    assert (type(clipper), clipper.isolated) == (fallback.Autograd, True)
     assert moved_by_one_more(clipper, recipe, UNITS, 199 * [[0]], [1]) < 1.001
 
 

@@ -9,10 +9,8 @@ from scipy import stats
 
 from leakgauge.pipeline.inference import beam_search, sampling
 from leakgauge.pipeline.inference.grammar import Grammar
-from leakgauge.pipeline.inference.language_model import LanguageModel
-from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime import linear
-from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, tiny_network
+from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, language_model, tiny_network
 
 TEXTS = ["The council has not replied.", "", "A neighbour, Ann Orlet, rang because of the rent. " * 6]
 
@@ -30,7 +28,7 @@ def test_scores_equal_the_models_own_loss_stop_token_included(network, tokenizer
     texts = ["The council has not replied.", "Call back."]
     rows = [torch.tensor([[0, *tokenizer(text)["input_ids"], 0]]) for text in texts]
     expected = [network(ids, labels=ids).loss.item() for ids in rows]
-    assert means(LanguageModel(network, tokenizer, CPU), texts) == pytest.approx(expected, rel=1e-5)
+    assert means(language_model(network, tokenizer, CPU), texts) == pytest.approx(expected, rel=1e-5)
 
 
 def test_token_statistics_follow_their_definitions(network, tokenizer):
@@ -38,7 +36,7 @@ def test_token_statistics_follow_their_definitions(network, tokenizer):
     logs = network(ids[None, :-1]).logits[0].detach().double().log_softmax(-1)
     mean = (logs.exp() * logs).sum(1)
     deviation = (logs.exp() * (logs - mean[:, None]) ** 2).sum(1).sqrt()
-    [reading] = LanguageModel(network, tokenizer, CPU).read(TEXTS[:1])
+    [reading] = language_model(network, tokenizer, CPU).read(TEXTS[:1])
     expected = (logs[range(len(logs)), ids[1:]] - mean) / deviation
     assert reading.standardised == pytest.approx(expected.tolist(), abs=1e-3)
     assert reading.likeliest == (logs.argmax(1) == ids[1:]).tolist()
@@ -49,21 +47,8 @@ def test_a_wide_layer_in_blocks_equals_the_plain_product():
     assert torch.allclose(linear.FixedLinear(weight, bias)(inputs), inputs @ weight.T + bias, atol=1e-5)
 
 
-@given(st.lists(st.integers(1, 9), max_size=30), st.integers(1, 8))
-def test_windows_predict_every_token_exactly_once(tokenizer, ids, context):
-    encoder = Encoder(tokenizer, context)
-    windows = encoder.windows(encoder.frame(ids))
-    assert [token for window in windows for token in window[1:]] == [*ids, encoder.stop]
-    assert all(2 <= len(window) <= context + 1 for window in windows)
-
-
-def test_a_special_tokens_name_in_a_record_stays_text(tokenizer):
-    encoder = Encoder(tokenizer, 64)
-    assert encoder.units(["a <|endoftext|> b"])[0][0].count(encoder.stop) == 2
-
-
 def test_sharing_a_prefix_changes_no_score(network, tokenizer):
-    model = LanguageModel(network, tokenizer, CPU)
+    model = language_model(network, tokenizer, CPU)
     names = ["Ann", "Anna Orlet", "Bo"]
     groups = [[f"{text} {name} rang." for name in names] for text in TEXTS] + [
         names,
@@ -77,7 +62,7 @@ def test_sharing_a_prefix_changes_no_score(network, tokenizer):
 
 
 def test_an_endings_loss_is_that_of_its_own_tokens(network, tokenizer):
-    model = LanguageModel(network, tokenizer, CPU)
+    model = language_model(network, tokenizer, CPU)
     [[loss]], [reading] = (
         model.losses_after(["We rang "], [["the council"]]),
         model.read(["We rang the council"]),
@@ -95,7 +80,7 @@ def test_a_wide_beam_finds_every_continuation_with_its_exact_probability(archite
             chance = steps[range(len(ending)), ending].prod() * (1 - steps[-1, tokens].sum())
             chances[ending] = chance.log().item()
     grammar = Grammar(np.isin([range(VOCABULARY)], tokens), np.zeros(VOCABULARY, int))
-    found = beam_search.search(LanguageModel(network, tokenizer, CPU).model, prompts, grammar, 9, 2)
+    found = beam_search.search(language_model(network, tokenizer, CPU).model, prompts, grammar, 9, 2)
     for each, chances in zip(found, expected, strict=True):
         assert {tuple(ids): score for ids, score in each} == pytest.approx(chances, rel=1e-4)
 
@@ -105,7 +90,7 @@ def test_bf16_scores_survive_a_large_offset_in_the_logits(tokenizer):
         network = tiny_network(tied=False, vocabulary=len(tokenizer))
         with torch.no_grad():
             network.lm_head.weight += 30 * torch.randn(16)
-        return means(LanguageModel(network, tokenizer, hardware), TEXTS)
+        return means(language_model(network, tokenizer, hardware), TEXTS)
 
     assert scores(CPU_BF16) == pytest.approx(scores(CPU), abs=0.01)
 
@@ -127,14 +112,14 @@ def test_sampling_equals_a_plain_loop_as_rows_finish(architecture, tokenizer):
         expected.append(row[len(prompt) :])
 
     assert len({len(row) for row in expected}) > 3, "rows must finish at different times"
-    model = LanguageModel(network, tokenizer, CPU).model
+    model = language_model(network, tokenizer, CPU).model
     assert sampling.continue_prompts(model, prompts, uniforms, 20, 0) == expected
 
 
 def test_top_1_is_transformers_greedy_decoding(network, tokenizer):
     ids = torch.tensor([[0, *tokenizer("The council")["input_ids"]]])
     greedy = network.generate(ids, do_sample=False, max_new_tokens=6)[0, ids.shape[1] :]
-    assert LanguageModel(network, tokenizer, CPU).sample(["The council"], 1, 6, 1, 0) == [
+    assert language_model(network, tokenizer, CPU).sample(["The council"], 1, 6, 1, 0) == [
         [tokenizer.decode(greedy)]
     ]
 

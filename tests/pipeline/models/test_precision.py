@@ -11,7 +11,7 @@ from support import CPU, CPU_BF16
     ("name", "expected"),
     [
         ("distilbert/distilgpt2", CPU_BF16),
-        ("HuggingFaceTB/SmolLM2-135M", CPU_BF16),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", CPU_BF16),
         ("EleutherAI/pythia-70m", CPU),
     ],
 )

@@ -3,11 +3,10 @@ import torch
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
-from leakgauge.pipeline.clipping.fallback import PerExample
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
-from support import CPU, UNITS, clipped_sum, clipped_sum_by_loop, relative_error, tiny_network
+from support import CPU, UNITS, clipped_sum, clipped_sum_by_loop, per_unit, relative_error, tiny_network
 
 PLAN = PrivacyPlan(units=100, batch_size=10, steps=1, clip_norm=0.5, noise_multiplier=2.0, delta=1e-5)
 
@@ -30,7 +29,7 @@ def test_noise_is_added_once_however_many_pieces_there_are(microbatch_bytes):
     assert relative_error(signal, clipped_sum_by_loop(network, UNITS, 0.5) / 10) < 1e-4
 
 
-@pytest.mark.parametrize("clipper", [BookKeeping, PerExample])
+@pytest.mark.parametrize("clipper", [BookKeeping, per_unit])
 def test_a_unit_that_is_not_finite_counts_as_zero(clipper):
     network = tiny_network(tied=False)
     with torch.no_grad():

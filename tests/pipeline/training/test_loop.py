@@ -113,11 +113,11 @@ def test_early_stopping_is_for_plain_training_alone():
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("how", ["fast", "opacus", "lora"])
+@pytest.mark.parametrize("how", ["fast", "autograd", "lora"])
 def test_a_saved_model_reloads_to_the_same_logits(tmp_path, tokenizer, architecture, how):
     network, ids = tiny_network(architecture, lora=how == "lora"), torch.tensor([[1, 2, 4, 5]])
     before = network(ids).logits
-    train(network, UNITS, PRIVATE, CPU, fast=how != "opacus")
+    train(network, UNITS, PRIVATE, CPU, fast=how != "autograd")
     after = network(ids).logits
     if how == "lora":
         network.adapters.__exit__(None, None, None)

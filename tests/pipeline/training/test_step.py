@@ -9,15 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
-from leakgauge.pipeline.clipping.fallback import PerExample
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import TrainingStep
-from support import CPU, UNITS, relative_error, tiny_network, unit_gradient
+from support import CPU, UNITS, per_unit, relative_error, tiny_network, unit_gradient
 
 PLAN = PrivacyPlan(units=4, batch_size=4, steps=8, clip_norm=0.1, noise_multiplier=0.0, delta=1e-5)
-both_clippers = pytest.mark.parametrize("clipper", [BookKeeping, PerExample])
+both_clippers = pytest.mark.parametrize("clipper", [BookKeeping, per_unit])
 records = st.lists(st.lists(st.integers(0, 6), min_size=2, max_size=12), min_size=1, max_size=2)
 
 
