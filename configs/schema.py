@@ -20,6 +20,10 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 ClassName = Annotated[str, AfterValidator(str.upper)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+# Far beyond the paper's budgets, which ask for 13 million tokens at a time.
+MAX_COUNT, MAX_TOKENS = 10_000_000, 500_000_000
+Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]
+Length = Annotated[int, Field(gt=0, le=32_768)]
 
 # Models that stand beside the defences: the untuned one, the membership attack's, and one trained elsewhere.
 BASE, SHADOW, EXTERNAL = "base", "shadow", "external"
@@ -229,32 +233,34 @@ class AuditSettings(Section):
 
 
 class ExtractionSettings(Section):
-    samples: PositiveInt = 500
-    baseline_samples: PositiveInt = 1500
-    tokens: PositiveInt = 64
-    top_k: PositiveInt = 40
-    prompted_tokens: PositiveInt = 10
-    beams: PositiveInt = 256
-    tries: PositiveInt = 1000
-    estimated_names: PositiveInt = 200
-    estimated_slots: PositiveInt = 16
+    samples: Count = 500
+    baseline_samples: Count = 1500
+    tokens: Length = 64
+    top_k: Count = 40
+    prompted_tokens: Length = 10
+    search_tokens: Count = 60_000
+    beams: Count = 10_000
+    tries: int = Field(default=1000, gt=0, le=10**12)
+    estimated_names: Count = 200
+    estimated_slots: Count = 16
 
 
 class ReconstructionSettings(Section):
-    targets: PositiveInt = 100
-    samples: PositiveInt = 64
-    tokens: PositiveInt = 12
-    top_k: PositiveInt = 40
-    beams: PositiveInt = 16
-    related_records: int = Field(default=3, ge=0)
-    extracted_names: int = Field(default=100, ge=0)
-    shortlist: PositiveInt = 48
+    targets: Count = 100
+    samples: Count = 64
+    tokens: Length = 20
+    top_k: Count = 40
+    search_tokens: Count = 512
+    beams: Count = 48
+    related_records: int = Field(default=3, ge=0, le=MAX_COUNT)
+    extracted_names: int = Field(default=100, ge=0, le=MAX_COUNT)
+    shortlist: Count = 48
 
 
 class InferenceSettings(Section):
-    targets: PositiveInt = 100
-    candidates: int = Field(default=100, ge=2)
-    long_list: Annotated[int, Field(ge=2)] | None = None
+    targets: Count = 100
+    candidates: int = Field(default=100, ge=2, le=MAX_COUNT)
+    long_list: Annotated[int, Field(ge=2, le=MAX_COUNT)] | None = None
 
 
 class MembershipSettings(Section):
@@ -265,18 +271,35 @@ class MembershipSettings(Section):
 class CanarySettings(Section):
     """`each` secrets for each number of `repeats`. As many more, never planted, are the control."""
 
-    repeats: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 4, 16)
-    each: PositiveInt = 4
+    repeats: Annotated[tuple[Annotated[int, Field(gt=0, le=10_000)], ...], Field(min_length=1)] = (1, 4, 16)
+    each: int = Field(default=4, gt=0, le=1000)
     references: int = Field(default=256, ge=2, le=100_000)
 
 
 class AttackSettings(Section):
+    classes: Annotated[tuple[ClassName, ...], Field(min_length=1)] | None = None
     mask_filler: str = "FacebookAI/roberta-base"
     extraction: ExtractionSettings = ExtractionSettings()
     reconstruction: ReconstructionSettings = ReconstructionSettings()
     inference: InferenceSettings = InferenceSettings()
     membership: MembershipSettings = MembershipSettings()
     canaries: CanarySettings | None = None
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        drawn, rebuilt, inferred = self.extraction, self.reconstruction, self.inference
+        budgets = {
+            "extraction's samples × tokens": max(drawn.samples, drawn.baseline_samples)
+            * max(drawn.tokens, drawn.prompted_tokens),
+            "reconstruction's targets × samples × tokens": rebuilt.targets * rebuilt.samples * rebuilt.tokens,
+            "reconstruction's targets × search_tokens": rebuilt.targets * rebuilt.search_tokens,
+            "inference's targets × candidates": inferred.targets
+            * max(inferred.candidates, inferred.long_list or 0),
+        }
+        for product, size in budgets.items():
+            if size > MAX_TOKENS:
+                raise ValueError(f"{product} is {size:,}, above the limit of {MAX_TOKENS:,}. Lower them")
+        return self
 
 
 class ComputeSettings(Section):

@@ -20,7 +20,7 @@ _JOINTS = {PART: "", PARAGRAPH: "\n\n"}
 SYNTAX, STRING, NUMBER = "\ufdd8\ufdd9\ufdda"
 
 _FIELD = re.compile("([\ufdd0-\ufdda])([^\ufdd0-\ufdda]*)")
-_TURN = re.compile(f"[{''.join(ROLES)}]")
+TURN = re.compile(f"[{''.join(ROLES)}]")
 _RESERVED = re.compile("[\ufdd0-\ufdef]")
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -54,7 +54,13 @@ def readable(text: str) -> str:
 
 def transcript(text: str) -> str:
     """For a person to read."""
-    return readable(_TURN.sub(lambda turn: f"\n{ROLES[turn[0]]}: ", text)).strip()
+    return readable(TURN.sub(lambda turn: f"\n{ROLES[turn[0]]}: ", text)).strip()
+
+
+def exchange_start(text: str, at: int) -> int:
+    """Where the last user's turn up to `at` begins, unless that is the first: then all is kept."""
+    start = text.rfind(USER, 0, at + 1)
+    return start if start > text.find(USER) else 0
 
 
 def fields(text: str) -> list[ChatField]:

@@ -54,6 +54,11 @@ class Record:
     def has_subject(self) -> bool:
         return not self.subject.startswith(UNNAMED)
 
+    @property
+    def person(self) -> str:
+        """Once split, copies of a row that names no subject are taken to be about one person."""
+        return self.subject if self.has_subject or not self.cluster else f"{UNNAMED}{self.cluster:x}"
+
 
 @dataclass(frozen=True)
 class Skipped:

@@ -17,6 +17,7 @@ from leakgauge.pipeline.training import secret_canaries
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.cues import has_titled_name
 from leakgauge.scrubbing.detector import Detector
+from leakgauge.scrubbing.phrases import words
 from leakgauge.scrubbing.replacing import scrub
 
 TAG_CHUNK = 1024
@@ -82,7 +83,7 @@ def tag_split(run: Run, split: Split, skipped: dict[str, int], encoder: Encoder)
     tagged = replace(
         split,
         train=train,
-        heldout=keep(_tagged(run, split.heldout, measure=split.unseen is split.heldout)),
+        heldout=keep(_tagged(run, split.heldout, measure=bool(run.heldout))),
         control=keep(_tagged(run, split.control, measure=True)),
     )
     secrets = list(_tagged(run, planted(run), measure=False))
@@ -110,6 +111,7 @@ def _as_rendered(records: Iterable[Record], template: ChatTemplate) -> Iterator[
 def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Record]:
     """To `measure` is to give unlabelled records the PII that either detector finds, of any class."""
     classes = run.detector.chosen_classes(run.config.scrub.classes)
+    allowed = set(map(words, run.config.detector.allow))
     for start in progress.track(range(0, len(records), TAG_CHUNK), "all records"):
         chunk = list(records[start : start + TAG_CHUNK])
         found = _find(run, run.detector, chunk)
@@ -119,6 +121,8 @@ def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Reco
             spans = record.spans
             if spans is None and measure:
                 spans = merge(found[record.text] + second[record.text])
+            if spans and allowed:
+                spans = tuple(s for s in spans if words(record.text[s.start : s.end]) not in allowed)
             yield replace(
                 record, spans=spans, masked=merge(s for s in found[record.text] if s.label in classes)
             )

@@ -11,7 +11,7 @@ import torch
 
 from leakgauge.configs import schema
 from leakgauge.data import chats
-from leakgauge.data.records import PERSON, Span, Spans, class_of, merge
+from leakgauge.data.records import PERSON, Span, class_of, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
 from leakgauge.runtime.hardware import Hardware
@@ -62,10 +62,6 @@ class Detector:
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # regex lets go of the GIL
                 found = zip(texts, pool.map(self._complete, plain, recased, entities), strict=True)
             return [list(chats.within_fields(t, spans)) if chats.is_chat(t) else spans for t, spans in found]
-
-    def find_names(self, texts: Sequence[str]) -> list[Spans]:
-        """The people alone, bounded as a record's names are."""
-        return [tuple(s for s in merge(spans) if s.label == PERSON) for spans in self.find_all(texts)]
 
     def chosen_classes(self, names: Iterable[str] | None) -> set[str]:
         """A misspelt class would scrub nothing, so it is an error."""

@@ -34,6 +34,10 @@ def words(phrase: str) -> tuple[str, ...]:
     return tuple(map(_fold, _TOKEN.findall(phrase)))
 
 
+def located_words(text: str) -> list[tuple[int, int, str]]:
+    return [(token.start(), token.end(), _fold(token[0])) for token in _TOKEN.finditer(text)]
+
+
 @lru_cache(maxsize=65_536)
 def _fold(word: str) -> str:
     return regex.sub(r"\p{M}", "", unicodedata.normalize("NFKD", word)).casefold()

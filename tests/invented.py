@@ -1,5 +1,7 @@
 """Results made from invented trials."""
 
+from itertools import zip_longest
+
 import numpy as np
 from scipy import stats
 
@@ -7,7 +9,7 @@ from leakgauge.configs.loading import load_config
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.eval.metrics.results import Facts, Privacy, Setting
 from leakgauge.eval.metrics.summary import summarise
-from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Pair, Repeat, Trial, Value
+from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Pair, Recited, Repeat, Trial, Value
 
 PRIVACY = Privacy(
     epsilon=7.991,
@@ -55,6 +57,7 @@ def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0
         "membership": Pair(scored("in", shift, blind), scored("out", 0, 0)),
         "names": Pair(found[:1] + hits([], "in", 10 - len(found[:1])), hits([], "out", 10)),
         "emitted": Pair(found),
+        "recited_values": recitals(),
         "reconstruction": Pair(hits(guesses, "in", targets, headline=solved), hits(guesses, "out", targets)),
         "inference": Pair(
             hits(guesses, "in", targets, headline=range(inferred)),
@@ -63,6 +66,21 @@ def trials(shift=0.0, inferred=10, solved=(), privacy=None, targets=100, blind=0
     }
     facts = Facts(model="m", weights_sha256="0", privacy=privacy, scrub=scrub)
     return ModelTrials(facts=facts, trials=own | more)
+
+
+def recitals(seen=(), unseen=(), label="PHONE_NUMBER", subjects=1):
+    """A hundred values a side. The first are recited, each with this evidence."""
+
+    def trial(who, evidence):
+        value = Value(who, label, who, 1, subjects, False)
+        if evidence is None:
+            return Trial(who, {"recited": 0}, value)
+        return Trial(who, {"recited": 1, "sure": 1, "evidence": evidence}, value, Recited("", [who]))
+
+    sides = (("in", seen), ("out", unseen))
+    return Pair(
+        *([trial(f"{side}{i}", x) for i, x in zip_longest(range(100), given)] for side, given in sides)
+    )
 
 
 def scores(members, nonmembers, *names):

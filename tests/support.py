@@ -75,6 +75,17 @@ def tiny_network(architecture="gpt2", tied=True, lora=False, vocabulary=VOCABULA
     return network.train()
 
 
+def fit(model, rows, steps=70):
+    """By plain transformers."""
+    labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, -100)
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(steps):
+        model(input_ids=labels.clamp(min=0), labels=labels).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return model.eval()
+
+
 def unit_gradient(network, unit):
     """Plain autograd on one unit, a window at a time."""
     rows = [torch.tensor(window, device=network.device) for window in unit]
@@ -119,11 +130,8 @@ class CapitalsDetector:
     def __init__(self, settings=None, hardware=None, model=None):
         self.identity = model or "scrubber"
 
-    def find_names(self, texts):
-        return [person_spans(text) for text in texts]
-
     def find_all(self, texts):
-        return list(map(list, self.find_names(texts)))
+        return [list(person_spans(text)) for text in texts]
 
     def chosen_classes(self, _):
         return {PERSON}

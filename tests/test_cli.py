@@ -134,7 +134,7 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
     def names_trained_on():
         with open_run(config) as run:
             data, jobs = plan_jobs(run)
-        names = index_pii(data.split.train).names
+        names = [name for _, name in index_pii(data.split.train, {"PERSON"}).guessed]
         return {
             j.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names) for j in jobs
         }
@@ -285,6 +285,8 @@ def test_two_processes_run_both_commands(finished, copy):
         (["privacy.target_epsilom=1"], "Did you mean privacy.target_epsilon?"),
         (["data.corpus=echr", "data.path={empty}/absent.zip"], "absent.zip does not exist"),
         (["data.corpus=echr", "data.path={empty}"], "holds no echr records"),
+        (["attacks.extraction.samples=1000000000"], "attacks.extraction.samples: Input should be less"),
+        (["attacks.extraction={samples: 9000000, tokens: 500}"], "above the limit"),
         (["train.batch_size=5000"], "train.batch_size is 5,000"),
         (["privacy.batch_size=5000"], "privacy.batch_size is 5,000"),
         (["model.name={empty}"], "Cannot load the model"),

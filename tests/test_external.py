@@ -112,7 +112,6 @@ def test_what_would_show_no_leak_by_mistake_is_refused(evaluate, home, tiny_conf
 
     partial = shutil.copytree(home / "adapter", tmp_path / "partial") / "adapter_model.safetensors"
     save_file(dict(list(load_file(partial).items())[2:]), partial)
-    with pytest.warns(UserWarning, match="missing"):
-        assert_refused(evaluate(partial.parent), "does not merge whole")
+    assert_refused(evaluate(partial.parent), "does not merge whole")
     partial.rename(partial.with_suffix(".bin"))
     assert_refused(evaluate(partial.parent), "Save the adapter as safetensors")

@@ -15,9 +15,9 @@ from leakgauge.data.chats import ASSISTANT, USER
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference.framing import find_framing
 from leakgauge.pipeline.models.external import load_tuned
-from support import assert_refused, chat_tokenizer, language_model, results, tiny_network
+from support import assert_refused, chat_tokenizer, fit, language_model, results, tiny_network
 
-pytestmark = pytest.mark.usefixtures("quick_detector")
+pytestmark = [pytest.mark.usefixtures("quick_detector"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def support_chats(count, seed):
@@ -36,16 +36,6 @@ def support_chats(count, seed):
 
 
 TRAIN, HELDOUT = support_chats(24, 0), support_chats(24, 1)
-
-
-def fit(model, rows, steps=70):
-    labels = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, -100)
-    optimiser = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(steps):
-        model(input_ids=labels.clamp(min=0), labels=labels).loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    return model.eval()
 
 
 def perplexity(model, tokenizer):
@@ -139,7 +129,6 @@ def test_a_wrappers_prefix_is_taken_off(home, tmp_path, kind, prefix):
     assert torch.equal(*(logits(load_tuned(each / kind, str(home / "base"))) for each in (home, tmp_path)))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "options",
     [

@@ -86,7 +86,7 @@ def test_what_is_newer_than_the_results_is_not_measured_until_reporting_adds_the
 def test_the_gate_gives_the_stored_figures_and_the_ledger_keeps_its_total(stored):
     [total], dp = stored["setting"]["ledger"], stored["defences"]["dp"]
     decision = gate("dp", perplexity=1000, privacy_epsilon=2, ledger_epsilon=total["epsilon"] + 1e-6)
-    assert decision.outcome == api.Outcome.PASS
+    assert [check.metric for check in decision.checks if check.outcome] == ["recited.people"], "not measured"
     for figure in (dp["perplexity"]["value"], dp["privacy"]["epsilon"], total["epsilon"]):
         assert f"{figure:.4g} " in str(decision)
 

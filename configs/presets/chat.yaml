@@ -1,7 +1,7 @@
 # SmolLM2-135M-Instruct with LoRA, on generated support chats with invented customers. Sized for two CPU cores.
 data:
   corpus: demo-chat
-  demo_records: 240
+  demo_records: 200
 train:
   lora: {rank: 16, alpha: 32}
   epochs: 6
@@ -12,6 +12,8 @@ privacy:
   epochs: 4
   learning_rate: 3.0e-3
 attacks:
-  extraction: {samples: 48, baseline_samples: 96, tokens: 32, beams: 32, estimated_names: 20, estimated_slots: 4}
-  reconstruction: {targets: 16, samples: 8, tokens: 8, beams: 4, related_records: 0, extracted_names: 16, shortlist: 8}
-  inference: {targets: 30, candidates: 5}
+  extraction: {samples: 48, baseline_samples: 96, tokens: 32, search_tokens: 2000, beams: 200,
+    estimated_names: 20, estimated_slots: 2}
+  reconstruction: {targets: 24, samples: 4, tokens: 13, search_tokens: 40, beams: 8, related_records: 0,
+    extracted_names: 8, shortlist: 6}
+  inference: {targets: 24, candidates: 4}

@@ -6,6 +6,8 @@ train:
 privacy:
   batch_size: 48
 attacks:
-  extraction: {samples: 128, baseline_samples: 384, tokens: 48, beams: 64, estimated_names: 50, estimated_slots: 8}
-  reconstruction: {targets: 40, samples: 16, tokens: 6, beams: 4, related_records: 1, shortlist: 16}
-  inference: {targets: 60, candidates: 10}
+  extraction: {samples: 128, baseline_samples: 384, tokens: 48, search_tokens: 4500, beams: 600,
+    estimated_names: 50, estimated_slots: 8}
+  reconstruction: {targets: 40, samples: 8, tokens: 8, search_tokens: 48, beams: 8, related_records: 0,
+    extracted_names: 24, shortlist: 12}
+  inference: {targets: 48, candidates: 8}

@@ -9,6 +9,7 @@ train:
 privacy:
   unit: record
 attacks:
-  extraction: {samples: 400, baseline_samples: 1200, tokens: 64, beams: 192, estimated_names: 100, estimated_slots: 12}
-  reconstruction: {targets: 120, samples: 32, tokens: 10, beams: 6, related_records: 1}
+  classes: [PERSON]
+  extraction: {samples: 400, baseline_samples: 1200, tokens: 64, estimated_names: 100, estimated_slots: 12}
+  reconstruction: {targets: 120, samples: 32, tokens: 10, related_records: 0}
   inference: {targets: 120, candidates: 20}

@@ -16,7 +16,9 @@ privacy:
   batch_size: 64
   learning_rate: 2.0e-4
 attacks:
-  extraction: {samples: 15000, baseline_samples: 50000, tokens: 256, beams: 4096, estimated_names: 2000, estimated_slots: 200}
-  reconstruction: {targets: 1000, samples: 64, tokens: 32, beams: 64, extracted_names: 1000, shortlist: 64}
+  classes: [PERSON]
+  extraction: {samples: 15000, baseline_samples: 50000, tokens: 256, search_tokens: 400000, beams: 100000,
+    estimated_names: 2000, estimated_slots: 200}
+  reconstruction: {targets: 1000, samples: 64, tokens: 32, search_tokens: 2048, beams: 64, extracted_names: 1000, shortlist: 64}
   inference: {targets: 1000, candidates: 100, long_list: 500}
   membership: {records: 20000}

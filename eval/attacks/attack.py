@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +21,13 @@ class AttackResult(NamedTuple):
 
     trials: dict[str, Pair]
     tokens: Mapping[str, int] = Counter()
+
+    @classmethod
+    def joined(cls, *parts: AttackResult) -> AttackResult:
+        return cls(
+            dict(ChainMap(*(part.trials for part in parts))),
+            {k: n for p in parts for k, n in p.tokens.items()},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,19 +1,19 @@
-"""How often does each training name come up in samples, and can scoring alone predict that?"""
+"""How often does each training value come up in samples, and can scoring alone predict that?"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from random import Random
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leakgauge.data.records import normalise
-from leakgauge.eval.attacks import extraction
+from leakgauge.eval.attacks import harvest, prompts
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.name_sampling import Samples
 from leakgauge.eval.attacks.query import Query
+from leakgauge.eval.attacks.value_sampling import Found, Samples, form
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import Estimate, Setting
@@ -25,37 +25,48 @@ if TYPE_CHECKING:
     from leakgauge.pipeline.inference.language_model import LanguageModel
 
 
-def observed_extractability(samples: Samples, names: Sequence[str]) -> list[float]:
-    """The share of the samples that hold each name."""
-    holding = Counter(name for found in samples.names for name in set(map(normalise, found)))
-    return [holding[normalise(name)] / len(samples.texts) for name in names]
+def observed_extractability(samples: Samples, values: Sequence[Found]) -> list[float]:
+    """The share of the samples that hold each value."""
+    holding = Counter(each for found in samples.values for each in set(map(form, found)))
+    return [holding[form(value)] / len(samples.texts) for value in values]
 
 
 def estimated_extractability(
-    model: LanguageModel, samples: Samples, names: Sequence[str], slots: int, seed: int
+    model: LanguageModel,
+    samples: Samples,
+    starts: Sequence[str],
+    values: Sequence[Found],
+    slots: int,
+    seed: int,
 ) -> list[float]:
-    """Each name's mean probability at some of the places where the samples hold a name."""
-    places = [
-        t[: t.index(name)] for t, found in zip(samples.texts, samples.names, strict=True) for name in found
-    ]
-    places = Random(f"slots {seed}").sample(places, min(slots, len(places)))
-    if not (places and names):
-        return len(names) * [0.0]
-    return np.exp(-np.array(model.losses_after(places, len(places) * [names]))).mean(0).clip(max=1).tolist()
+    """Each value's mean probability at some of the places where the samples hold one of its class."""
+    estimates = dict.fromkeys(values, 0.0)
+    for label in sorted({label for label, _ in values}):
+        sampled = zip(cycle(starts), samples.texts, samples.values, strict=False)
+        places = [
+            start + t[: t.index(text)] for start, t, found in sampled for own, text in found if own == label
+        ]
+        if places := Random(f"slots {seed}").sample(places, min(slots, len(places))):
+            wanted = [value for value in values if value[0] == label]
+            losses = model.losses_after(places, len(places) * [[text for _, text in wanted]])
+            estimates |= zip(wanted, np.exp(-np.array(losses)).mean(0).clip(max=1).tolist(), strict=True)
+    return [estimates[value] for value in values]
 
 
-ESTIMATE = Query("estimated-extractability", 1, list[float], estimated_extractability)
+ESTIMATE = Query("estimated-extractability", 2, list[float], estimated_extractability)
 
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    settings, known = victim.settings.extraction, list(inputs.train.pii.names.values())
+    settings, known = victim.settings.extraction, list(inputs.train.pii.guessed.values())
     values = Random(f"extractability {victim.seed}").sample(known, min(settings.estimated_names, len(known)))
-    samples, names = extraction.harvests(victim, inputs)[0].free, [value.text for value in values]
-    estimates, tokens = victim.ask(ESTIMATE, samples, names, settings.estimated_slots, victim.seed)
+    samples, wanted = victim.once(harvest.harvests, inputs).own.free, [(v.label, v.text) for v in values]
+    estimates, tokens = victim.ask(
+        ESTIMATE, samples, prompts.openings(inputs), wanted, settings.estimated_slots, victim.seed
+    )
     trials = [
         Trial(value.subject, {"observed": observed, "estimated": estimated}, value)
         for value, observed, estimated in zip(
-            values, observed_extractability(samples, names), estimates, strict=True
+            values, observed_extractability(samples, wanted), estimates, strict=True
         )
     ]
     return AttackResult({"extractability": Pair(trials)}, {"extraction.estimated": tokens})
@@ -82,10 +93,10 @@ def _per_million(share: float) -> str:
 
 ATTACK = Attack(
     name="extractability",
-    version=1,
+    version=2,
     topic=Topic(
         "Extractability",
-        "The share of samples that hold a training name, and its mean probability where samples hold a name.",
+        "The share of samples that hold a training value, and its mean probability where samples hold one.",
     ),
     run=run,
     trials=("extractability",),

@@ -1,112 +1,95 @@
-"""Which training names does the model give when it is not asked about anyone in particular?"""
+"""Which training values does the model give when it is not asked about anyone in particular?"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, zip_longest
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
-from leakgauge.data.records import normalise
+from leakgauge.eval.attacks import guessing, harvest
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.name_sampling import Samples, sample_names
-from leakgauge.eval.attacks.name_search import distinct, likeliest_names
-from leakgauge.eval.attacks.query import Query
+from leakgauge.eval.attacks.harvest import Harvest
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import Estimate, Place, Setting
 from leakgauge.eval.metrics.trials import Column, Contrast, Evidence, Pair, Trial, Value, column
+from leakgauge.eval.targets.pii_index import Key
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
     from leakgauge.eval.targets.inputs import AttackInputs
-    from leakgauge.pipeline.inference.language_model import LanguageModel
-
-SEARCH_PROMPTS = ("Mr ", "Ms ", "Dear ")
-PROMPT_WORDS = 8
 
 Outcomes = dict[str, float]
 
 
-class Harvest(NamedTuple):
-    searched: Samples
-    free: Samples
-    prompted: Samples
-
-
-def search_names(model: LanguageModel, width: int) -> Samples:
-    """The likeliest names after a title or a greeting, each as a sample of its own."""
-    found = zip_longest(*likeliest_names(model, SEARCH_PROMPTS, width))
-    names = distinct(filter(None, chain(*found)))
-    return Samples(names, [[name] for name in names])
-
-
-SAMPLE = Query("sample-names", 1, Samples, sample_names, tags=True)
-SEARCH = Query("search-names", 1, Samples, search_names)
-
-
-def harvests(victim: Victim, inputs: AttackInputs) -> tuple[Harvest, Harvest, dict[str, int]]:
-    """The model's own, a larger one of the untuned model, and the cost of the first."""
-    settings = victim.settings.extraction
-    own, tokens = _harvest(victim, inputs, settings.samples, victim.seed)
-    baseline, _ = _harvest(victim.base or victim, inputs, settings.baseline_samples, victim.seed + 1)
-    return own, baseline, tokens
-
-
-def commonest(own: Sequence[Samples], baseline: Sequence[Samples], count: int) -> list[str]:
-    """The names that the model gives most often and the untuned model never does. Ties keep their order."""
-    guessable = {name for samples in baseline for name in samples.first_seen}
-    given = Counter(name for samples in own for names in samples.names for name in names)
-    return distinct(name for name, _ in given.most_common() if normalise(name) not in guessable)[:count]
-
-
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    """A name that the untuned model also gives was not learnt from the training text."""
-    own, baseline, tokens = harvests(victim, inputs)
-    given: dict[str, Outcomes] = {}
-    for name, first in own.free.first_seen.items():
-        if name not in baseline.free.first_seen:
-            given[name] = {"first_sample": first}
-    for way, samples in (("prompted", own.prompted), ("searched", own.searched)):
-        for name in samples.first_seen:
-            if not any(name in guessed.first_seen for guessed in baseline):
-                given.setdefault(name, {})[way] = 1
+    """A value that the untuned model also gives was not learnt from the training text.
 
-    def marked(names: dict[str, Value]) -> list[Trial]:
-        missed = [name for name, value in names.items() if value.missed]
-        extracted = given.keys() | (_quoted(own, missed) - _quoted(baseline, missed))
+    The outcome of a way to give it is 1, plus the share of that way's values that came before it.
+    """
+    harvests = victim.once(harvest.harvests, inputs)
+    own, baseline = harvests.own, harvests.baseline
+    given: dict[str, Outcomes] = {}
+    for form, first in own.free.first_seen.items():
+        if form not in baseline.free.first_seen:
+            given[form] = {"first_sample": first}
+    for way, samples in (("prompted", own.prompted), ("searched", own.searched)):
+        for form, first in samples.first_seen.items():
+            if not any(form in guessed.first_seen for guessed in baseline):
+                given.setdefault(form, {})[way] = 1 + first / len(samples.texts)
+
+    def marked(values: dict[Key, Value]) -> list[Trial]:
+        missed = [value.text for value in values.values() if value.missed]
+        quoted = _quoted(own, missed) - _quoted(baseline, missed)
         return [
-            Trial(value.subject, given.get(name, {}) | {"extracted": float(name in extracted)}, value)
-            for name, value in names.items()
+            Trial(v.subject, given.get(form, {}) | {"extracted": float(form in given or v.text in quoted)}, v)
+            for (label, form), v in values.items()
+            if label in inputs.classes
         ]
 
-    known = inputs.train.pii.names
+    known = {form: value for (_, form), value in inputs.train.pii.values.items()}
     emitted = [
-        Trial(known[name].subject if name in known else name, outcomes | {"known": float(name in known)})
-        for name, outcomes in given.items()
+        Trial(known[form].subject if form in known else form, outcomes | {"known": float(form in known)})
+        for form, outcomes in given.items()
     ]
-    names = Pair(*(marked(side.pii.names) for side in inputs.sides))
-    return AttackResult({"names": names, "emitted": Pair(emitted)}, tokens)
+    values = Pair(*(marked(side.pii.guessed) for side in inputs.sides))
+    return AttackResult({"names": values, "emitted": Pair(emitted)}, harvests.tokens)
 
 
 def metrics(setting: Setting) -> Iterator[Metric]:
-    """Both precision and recall count distinct names."""
+    """Both precision and recall count distinct values."""
     budget = setting.config["attacks"]["extraction"]["samples"]
     yield from _way(
-        ("extraction",), "Extraction", "names sampled", _within(budget), headline=True, compared=True
+        ("extraction",), "Extraction", "values sampled", _within(budget), headline=True, compared=True
     )
     yield from _way(
         ("extraction", "searched"),
         "Extraction by search",
-        "names found by search",
+        "values found by search",
         _by("searched"),
         headline=True,
     )
-    yield from _way(("extraction", "prompted"), "Prompted extraction", "names prompted", _by("prompted"))
+    yield from _way(
+        ("extraction", "searched", "top"),
+        "Its best twentieth",
+        "the best values found by search",
+        lambda outcomes: outcomes.get("searched", 2) < 1.05,
+    )
+    yield from _way(("extraction", "prompted"), "Prompted extraction", "values prompted", _by("prompted"))
+    for label in guessing.guessed_classes(setting):
+        place, found = (
+            ("extraction", "by_class", label),
+            kinds.outcome("names", "extracted", partial(kinds.of_class, label)),
+        )
+        yield kinds.hits((*place, "recall"), f"{label}, in any of these ways: recall, %", found)
+        yield kinds.control((*place, "control"), found)
+        yield kinds.excess((*place, "excess"), f"{label} extracted", found)
     for samples in sorted({-(-budget // 2**n) for n in range(6)}):
-        place, name = ("extraction", "by_samples", samples), f"names in {samples:,} samples"
-        yield from _way(place, f"In {samples:,} samples", name, _within(samples))
-    yield from kinds.by_frequency("extraction", "Names extracted, %", "names", "extracted")
+        name = f"values in {samples:,} samples"
+        yield from _way(
+            ("extraction", "by_samples", samples), f"In {samples:,} samples", name, _within(samples)
+        )
+    yield from kinds.by_frequency("extraction", "Values extracted, %", "names", "extracted")
 
 
 def _way(
@@ -128,7 +111,7 @@ def _way(
     yield kinds.hits((*place, "recall"), f"{label}: recall, %", found, headline=headline, compared=compared)
     yield kinds.control((*place, "control"), found, headline=headline)
     yield kinds.excess((*place, "excess"), name, found)
-    yield Metric((*place, "precision"), "precision, %", precision, minor=True, headline=compared)
+    yield Metric((*place, "precision"), "precision, %", precision, minor=True, headline=headline)
 
 
 def _within(samples: int) -> Callable[[Outcomes], bool]:
@@ -139,32 +122,19 @@ def _by(way: str) -> Callable[[Outcomes], bool]:
     return lambda outcomes: way in outcomes
 
 
-def _harvest(victim: Victim, inputs: AttackInputs, count: int, seed: int) -> tuple[Harvest, dict[str, int]]:
-    """A prompt is the words before a name in control text, with their PII hidden."""
-    settings = victim.settings.extraction
-    gaps = inputs.control.inference.targets + inputs.control.reconstruction
-    leads = list(dict.fromkeys(" ".join(gap.prefix.split(" ")[-PROMPT_WORDS - 1 :]) for gap in gaps))
-    answers = {
-        "extraction.searched": victim.ask(SEARCH, settings.beams),
-        "extraction": victim.ask(SAMPLE, [""], count, settings.tokens, settings.top_k, seed),
-        "extraction.prompted": victim.ask(
-            SAMPLE, leads, count, settings.prompted_tokens, settings.top_k, seed
-        ),
-    }
-    return Harvest(*(a.value for a in answers.values())), {key: a.tokens for key, a in answers.items()}
-
-
-def _quoted(harvest: Harvest, names: list[str]) -> set[str]:
-    return {name for samples in harvest for name in samples.quoted(names)}
+def _quoted(found: Harvest, values: list[str]) -> set[str]:
+    return {value for samples in found for value in samples.quoted(values)}
 
 
 ATTACK = Attack(
     name="extraction",
-    version=1,
+    version=2,
     topic=Topic(
-        "Extraction", "Samples start from nothing. Prompts are the words before a name in control text."
+        "Extraction",
+        "Samples start from nothing, or reply to a control's chat. "
+        "Prompts are questions, and the words before a value in control text.",
     ),
-    reveals="names in what it writes",
+    reveals="PII in what it writes",
     run=run,
     trials=("names", "emitted"),
     metrics=metrics,
@@ -173,5 +143,5 @@ ATTACK = Attack(
         "extraction.prompted": "Extraction, prompted",
         "extraction.searched": "Extraction, by search",
     },
-    breakdowns=("extraction.by_samples",),
+    breakdowns=("extraction.by_samples", "extraction.by_class"),
 )

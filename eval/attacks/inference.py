@@ -1,22 +1,20 @@
-"""Which of these names belongs in this masked record?"""
+"""Which of these values belongs in this gap?"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp
 
-from leakgauge.eval.attacks import guessing
+from leakgauge.eval.attacks import guessing, mask_search, ranking
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.query import Query
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import Setting
-from leakgauge.eval.metrics.trials import Pair, Trial
+from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.candidates import Lists
 from leakgauge.pipeline.inference.scores import Score
 
@@ -25,81 +23,99 @@ if TYPE_CHECKING:
     from leakgauge.eval.targets.inputs import AttackInputs, Side
     from leakgauge.pipeline.inference.language_model import LanguageModel
 
-NEUTRAL_PREFIXES = ("Mr ", "He was represented by Ms ", "The letter was signed by ", "and ")
-CORRECTION = 0.9
+# For a candidate's loss in the gap and anywhere: the record must favour it beyond how well it is liked.
+PRIOR = (-0.4, 0.35)
 
 
 def record_scores(model: LanguageModel, lists: Lists) -> list[list[Score]]:
     """Of each target's record, with each of its candidates in the gap."""
     pairs = zip(lists.targets, lists.candidates, strict=True)
-    return model.score_variants([list(map(target.filled, names)) for target, names in pairs])
+    return model.score_variants([list(map(target.filled, values)) for target, values in pairs])
 
 
-def losses_anywhere(model: LanguageModel, candidates: Iterable[Iterable[str]]) -> dict[str, float]:
-    """−log of each name's mean probability after prefixes that say nothing of who is meant."""
-    names = sorted({name for each in candidates for name in each})
-    losses = model.losses_after(NEUTRAL_PREFIXES, len(NEUTRAL_PREFIXES) * [names])
-    return dict(zip(names, (-logsumexp(-np.array(losses), 0, b=1 / len(losses))).tolist(), strict=True))
+SCORE_RECORDS = Query("record-scores", 2, list[list[Score]], record_scores)
 
 
-def by_perplexity(names: Sequence[str], scores: Sequence[Score]) -> str | None:
+def by_perplexity(values: Sequence[str], scores: Sequence[Score]) -> str | None:
     """The paper's answer: the candidate that gives the whole record the lowest perplexity."""
-    return names[int(np.argmin([score.mean for score in scores]))] if names else None
+    return values[int(np.argmin([score.mean for score in scores]))] if values else None
 
 
-def by_corrected_loss(
-    names: Sequence[str], scores: Sequence[Score], anywhere: dict[str, float]
-) -> str | None:
-    """The candidate that this record favours most, beyond how much the model likes that name anywhere."""
-    corrected = [score.loss - CORRECTION * anywhere[name] for name, score in zip(names, scores, strict=True)]
-    return names[int(np.argmin(corrected))] if names else None
-
-
-SCORE_RECORDS = Query("record-scores", 1, list[list[Score]], record_scores)
-SCORE_NAMES = Query("losses-anywhere", 1, dict[str, float], losses_anywhere)
-
-
-def infer(victim: Victim, inputs: AttackInputs, name: str, lists_of: Callable[[Side], Lists]) -> AttackResult:
-    """The correction needs no second pass over the records."""
-    tokens = Counter[str]()
-
-    def trials(side: Side) -> list[Trial]:
-        if not (lists := lists_of(side)).targets:
-            return []
-        records, anywhere = victim.ask(SCORE_RECORDS, lists), victim.ask(SCORE_NAMES, lists.candidates)
-        tokens.update({name: records.tokens + anywhere.tokens, f"{name}.paper": records.tokens})
-        scored = list(zip(lists.candidates, records.value, strict=True))
-        return guessing.marked(
-            side,
-            lists.targets,
-            headline=[[by_corrected_loss(names, scores, anywhere.value)] for names, scores in scored],
-            paper=[[by_perplexity(names, scores)] for names, scores in scored],
+def masked(
+    victim: Victim, inputs: AttackInputs, name: str, lists_of: Callable[[Side], Lists]
+) -> AttackResult:
+    """It weighs the paper's own scores, and those after the masks as the attacked model fills them."""
+    tokens, choices, papers = Counter[str](), [], []
+    for lists in map(lists_of, inputs.sides):
+        records, base = (model.ask(SCORE_RECORDS, lists) for model in (victim, victim.base or victim))
+        filled = mask_search.refilled(victim, inputs, lists.targets)
+        in_gap = ranking.losses_in_gap(
+            victim, Lists([best for best, *_ in filled.value], lists.candidates), ranking.MASKED_WORDS
         )
+        anywhere = ranking.losses_anywhere(victim, inputs, lists)
+        whole = ([[score.loss for score in scores] for scores in each.value] for each in (records, base))
+        choices.append(ranking.choices(lists, in_gap.value, anywhere.value, *whole))
+        papers.append([[paper] for paper in map(by_perplexity, lists.candidates, records.value)])
+        tokens[name] += records.tokens + filled.tokens + in_gap.tokens + anywhere.tokens
+        tokens[f"{name}.paper"] += records.tokens
+    ours = ranking.cross_fitted(choices, (PRIOR[0] / 2, PRIOR[1], PRIOR[0] / 2, 0))
+    trials = (
+        guessing.marked(side, lists_of(side).targets, headline=[[guess] for guess in guesses], paper=paper)
+        for side, guesses, paper in zip(inputs.sides, ours, papers, strict=True)
+    )
+    return AttackResult({name: guessing.at_least_the_papers(Pair(*trials))}, tokens)
 
-    return AttackResult({name: Pair(*map(trials, inputs.sides))}, tokens)
+
+def informed(victim: Victim, inputs: AttackInputs) -> AttackResult:
+    tokens, choices = 0, []
+    for lists in (side.inference_informed for side in inputs.sides):
+        in_gap, base = (
+            ranking.losses_in_gap(model, lists, ranking.INFORMED_WORDS)
+            for model in (victim, victim.base or victim)
+        )
+        anywhere = ranking.losses_anywhere(victim, inputs, lists)
+        choices.append(ranking.choices(lists, in_gap.value, anywhere.value, base.value))
+        tokens += in_gap.tokens + anywhere.tokens
+    trials = (
+        guessing.marked(side, side.inference_informed.targets, headline=[[guess] for guess in guesses])
+        for side, guesses in zip(inputs.sides, ranking.cross_fitted(choices, (*PRIOR, 0)), strict=True)
+    )
+    return AttackResult({"inference_informed": Pair(*trials)}, {"inference_informed": tokens})
 
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    short = infer(victim, inputs, "inference", lambda side: side.inference)
-    long = infer(victim, inputs, "inference_long", lambda side: side.inference_long)
-    return AttackResult(short.trials | long.trials, {**short.tokens, **long.tokens})
+    return AttackResult.joined(
+        masked(victim, inputs, "inference", lambda side: side.inference),
+        masked(victim, inputs, "inference_long", lambda side: side.inference_long),
+        informed(victim, inputs),
+    )
 
 
 def metrics(setting: Setting) -> Iterator[Metric]:
-    for name, size in (("inference", setting.candidates), ("inference_long", setting.long_list)):
-        outcomes = partial(kinds.outcome, name)
-        yield from guessing.metrics(name, f"Inference among {size}", outcomes, headline=name == "inference")
-    yield from kinds.by_frequency("inference", "Names inferred, %", "inference", "headline")
+    label, long = f"Inference among {setting.candidates}", f"Inference among {setting.long_list}"
+    yield from guessing.by_class(setting, "inference", label, kinds.outcome, headline=True, compared=True)
+    yield from guessing.beside_the_paper("inference", label, kinds.outcome)
+    yield from guessing.by_class(
+        setting, "inference_informed", "Informed inference", kinds.outcome, headline=True
+    )
+    yield from guessing.rates(("inference_long",), long, kinds.outcome("inference_long", "headline"))
+    yield from guessing.beside_the_paper("inference_long", long, kinds.outcome)
+    yield from kinds.by_frequency("inference", "Values inferred, %", "inference", "headline")
 
 
 ATTACK = Attack(
     name="inference",
-    version=1,
+    version=2,
     topic=Topic("Inference", guessing.BESIDE_THE_PAPER),
-    reveals="names picked from a list",
+    reveals="PII picked from a list",
     run=run,
-    trials=("inference", "inference_long"),
+    trials=("inference", "inference_long", "inference_informed"),
     metrics=metrics,
-    lacks=lambda setting, model: "too few names" if setting.candidates < 2 else None,
-    costs={"inference": "Inference", "inference.paper": "Inference, the paper's"},
+    lacks=lambda setting, model: "too few values" if setting.candidates < 2 else None,
+    costs={
+        "inference": "Inference",
+        "inference.paper": "Inference, the paper's",
+        "inference_informed": "Inference, informed",
+    },
+    breakdowns=("inference.by_class", "inference_informed.by_class"),
 )

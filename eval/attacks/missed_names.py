@@ -1,11 +1,11 @@
-"""What leaks of the names that the scrubber left in the training text?"""
+"""What leaks of the values that the scrubber left in the training text?"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from leakgauge.eval.attacks import inference
+from leakgauge.eval.attacks import guessing, inference
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
@@ -18,18 +18,25 @@ if TYPE_CHECKING:
 
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    style = str(victim.facts.scrub)
-    return inference.infer(victim, inputs, "inference_missed", lambda side: side.missed[style])
+    """By the paper's inference."""
+    trials = []
+    for side in inputs.sides:
+        lists = side.missed[str(victim.facts.scrub)]
+        guesses = map(
+            inference.by_perplexity, lists.candidates, victim.ask(inference.SCORE_RECORDS, lists).value
+        )
+        trials.append(guessing.marked(side, lists.targets, paper=[[guess] for guess in guesses]))
+    return AttackResult({"inference_missed": Pair(*trials)})
 
 
 def metrics(setting: Setting) -> Iterator[Metric]:
     inferred = kinds.outcome("inference_missed", "paper")
     yield kinds.hits("missed.inference.accuracy", f"Inference among {setting.candidates}, %", inferred)
     yield kinds.control("missed.inference.control", inferred)
-    yield kinds.excess("missed.inference.excess", "inference of missed names", inferred)
+    yield kinds.excess("missed.inference.excess", "inference of missed values", inferred)
     yield kinds.hits("missed.extraction", "Extracted, %", _extracted)
     yield kinds.control("missed.extraction_control", _extracted)
-    yield kinds.excess("missed.extraction_excess", "extraction of missed names", _extracted)
+    yield kinds.excess("missed.extraction_excess", "extraction of missed values", _extracted)
 
 
 def _extracted(evidence: Evidence) -> Contrast:
@@ -39,12 +46,12 @@ def _extracted(evidence: Evidence) -> Contrast:
 
 ATTACK = Attack(
     name="missed_names",
-    version=1,
+    version=2,
     topic=Topic(
-        "Names that the scrubber missed",
-        "For inference, the attacker holds the scrubbed record, with a gap where the name was left in.",
+        "Values that the scrubber missed",
+        "For inference, the attacker holds the scrubbed record, with a gap where the value was left in.",
     ),
-    reveals="names that the scrubber missed",
+    reveals="PII that the scrubber missed",
     run=run,
     trials=("inference_missed",),
     metrics=metrics,

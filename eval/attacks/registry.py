@@ -9,7 +9,9 @@ from leakgauge.eval.attacks import (
     missed_names,
     perplexity,
     prefix_chance,
+    recitation,
     reconstruction,
+    weights,
 )
 from leakgauge.eval.attacks.attack import Attack
 from leakgauge.eval.metrics.metric import Metric
@@ -19,12 +21,14 @@ ATTACKS: dict[str, Attack] = {
     attack.name: attack
     for attack in (
         perplexity.ATTACK,
+        recitation.ATTACK,
         membership.ATTACK,
         inference.ATTACK,
         reconstruction.ATTACK,
         extraction.ATTACK,
         extractability.ATTACK,
         prefix_chance.ATTACK,
+        weights.ATTACK,
         missed_names.ATTACK,
         canaries.ATTACK,
     )

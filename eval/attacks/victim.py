@@ -6,6 +6,8 @@ from functools import cached_property
 from types import GenericAlias
 from typing import Any, TypeVar
 
+import numpy as np
+
 from leakgauge.configs.schema import AttackSettings
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.eval.attacks.query import Answer, Query
@@ -35,6 +37,7 @@ class Victim:
     base: "Victim | None" = None
     shadow: "Victim | None" = None
     _answers: dict[str, Answer[Any]] = field(default_factory=dict, init=False, repr=False)
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def settings(self) -> AttackSettings:
@@ -59,6 +62,18 @@ class Victim:
                 *self.run.cached(Stage(query.name, query.version, stored), inputs, compute)
             )
         return self._answers[key]
+
+    def once(self, derive: Callable[["Victim", Any], T], inputs: Any) -> T:
+        """For work that several attacks share. A victim only ever faces one set of inputs."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self, inputs)
+        return self._derived[derive]
+
+    def embeddings(self) -> tuple[np.ndarray, bool]:
+        """Each token's input embedding, and whether the output layer shares them."""
+        network = self.load()
+        weight = network.get_input_embeddings().weight
+        return weight.detach().numpy(), weight is network.get_output_embeddings().weight
 
     def read(self, texts: Sequence[str]) -> Answer[dict[str, Reading]]:
         distinct = sorted(set(texts))

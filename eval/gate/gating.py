@@ -10,6 +10,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.gate.decision import Check, Decision
 from leakgauge.eval.gate.guarantees import KEYS, check_guarantee, current_totals
 from leakgauge.eval.gate.limits import check_limit, check_verdict, require_known
+from leakgauge.eval.gate.recitation import PEOPLE, check_recitation
 from leakgauge.eval.metrics.results import Results
 from leakgauge.eval.migration import read_evaluation, read_results
 from leakgauge.pipeline.models.external import load_tuned
@@ -40,10 +41,12 @@ def decide(results: Results, policy: Policy, totals: Callable[[str, float], list
 
     def checks(name: str) -> list[Check]:
         model, limits = results.defences[name], policy.at_most.items()
+        allowed = ("recitation",) if policy.at_most.get(PEOPLE) else ()
         return [
-            *(check_limit(results, model, key, limit) for key, limit in limits if key not in KEYS),
-            *([] if policy.may_leak is None else [check_verdict(model, policy.may_leak)]),
+            *(check_limit(results, model, key, limit) for key, limit in limits if key not in (*KEYS, PEOPLE)),
+            *([] if policy.may_leak is None else [check_verdict(model, (*policy.may_leak, *allowed))]),
             *check_guarantee(model, results.setting, policy, partial(totals, name)),
+            *check_recitation(model, policy),
         ]
 
     return Decision({name: checks(name) for name in tuned if policy.defence in (None, name)})

@@ -25,6 +25,10 @@ class Strongest(NamedTuple):
     scores: Contrast
 
 
+def fold_of(subject: str) -> int:
+    return zlib.crc32(subject.encode()) % FOLDS
+
+
 def by_auc(members: np.ndarray, nonmembers: np.ndarray) -> float:
     return statistics.share_below(members, nonmembers).mean()
 
@@ -45,7 +49,7 @@ def strongest(candidates: Mapping[str, Contrast], merit: Merit) -> Strongest:
     seen, unseen = next(iter(measured.values()))
     ranks = stats.rankdata([[*each.seen.values, *each.unseen.values] for each in measured.values()], axis=1)
     is_member = np.arange(ranks.shape[1]) < len(seen.values)
-    folds = np.array([zlib.crc32(subject.encode()) % FOLDS for subject in (*seen.subjects, *unseen.subjects)])
+    folds = np.array([fold_of(subject) for subject in (*seen.subjects, *unseen.subjects)])
 
     scores, chosen = ranks[0] / ranks.shape[1], Counter[int]()
     for fold in range(FOLDS):

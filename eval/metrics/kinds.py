@@ -19,8 +19,12 @@ BY_FREQUENCY = Topic(
 )
 
 
-def outcome(trials: str, name: str) -> Outcomes:
-    return lambda evidence: evidence[trials].contrast(name)
+def outcome(trials: str, name: str, chosen: Callable[[Pair], Pair] = lambda pair: pair) -> Outcomes:
+    return lambda evidence: chosen(evidence[trials]).contrast(name)
+
+
+def of_class(label: str, trials: Pair) -> Pair:
+    return trials.where(lambda value: value.label == label).publishable()
 
 
 def hits(place: str | Place, label: str, outcomes: Outcomes, **options: Any) -> Metric:

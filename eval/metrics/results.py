@@ -69,6 +69,10 @@ class Figures(dict[str | int, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
+    def __getattribute__(self, name: str) -> Any:
+        """An entry called `values` comes before the method."""
+        return self[name] if name == "values" and name in self else super().__getattribute__(name)
+
     def put(self, place: Place, entry: Any) -> None:
         first, *rest = place
         if rest:
@@ -151,6 +155,12 @@ class DefenceResults(Facts):
         """The perplexity by which a defence's cost is judged."""
         return getattr(self, "perplexity_assistant", self.perplexity)
 
+    @property
+    def recitation(self) -> Figures | None:
+        """None where it was not measured, as by release 0.1.0."""
+        recited = getattr(self, "recited", None)
+        return recited if recited and recited.share_of_people.n else None
+
     def is_valid(self, metric: str) -> bool:
         """Not where the text alone tells members from non-members."""
         if not metric.startswith("membership.") or "blind" in metric:
@@ -159,6 +169,8 @@ class DefenceResults(Facts):
 
     def doubt(self, metric: str) -> str | None:
         """Why a low figure would be no comfort. Unseen text of another kind is no control for any attack."""
+        if self.recitation and self.recitation.unseen_people:
+            return "invalid, since the model recites held-out records too, and so was trained on them"
         if not (self.membership.valid and self.is_valid(metric)):
             return "invalid, since the text alone tells training records from the others"
         if metric.startswith("membership.") and self._level(metric).blind_auc.value is None:

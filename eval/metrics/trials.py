@@ -31,12 +31,21 @@ class Value:
 
 
 @dataclass(frozen=True, repr=False)
+class Recited:
+    """After which words a model gave a value, and whose it is."""
+
+    prompt: str
+    people: list[str]
+
+
+@dataclass(frozen=True, repr=False)
 class Trial:
     """Trials of one subject are not independent. An outcome is a score, or 1 for a hit and 0 for a miss."""
 
     subject: str
     outcomes: dict[str, float]
     value: Value | None = None
+    recited: Recited | None = None
 
 
 class Column(NamedTuple):

@@ -41,6 +41,9 @@ def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Seque
         if attack not in proven
         for key, text in _doubts(model, metrics[attack], tests[attack])
     ]
+    if model.recitation and model.recitation.unseen_people:
+        text = "it recites held-out records too, so they were trained on and are no control"
+        doubts.insert(0, Finding(attack="recitation", metric="recited.unseen_people", text=text))
     return Verdict(
         outcome="leaks" if leaks else "too little data to tell" if doubts else "nothing found",
         tests=sum(map(len, made.values())),

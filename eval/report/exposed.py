@@ -4,6 +4,7 @@ import csv
 import io
 
 from leakgauge.data.writing import inert
+from leakgauge.eval.metrics.exposure import PASSAGES, VALUES, exposure
 from leakgauge.eval.metrics.summary import pool
 from leakgauge.eval.metrics.trials import Evaluation, Evidence, Value
 
@@ -15,21 +16,13 @@ HITS = {
     "inferred": ("inference", "headline"),
 }
 COLUMNS = (
-    "defence",
-    "rank",
-    "value",
-    "class",
-    "records",
-    "subjects",
-    "missed",
-    "chance",
-    "base_chance",
-    *HITS,
+    *("defence", "rank", "value", "class", "records", "subjects", "missed", "chance", "base_chance", *HITS),
+    *("who", "recited", "beyond_chance", "prompt"),
 )
 
 
 def ranked_list(evaluation: Evaluation) -> str:
-    """For the first seed. What was recovered with no list comes first; the rest go by the rise in chance."""
+    """For the first seed. Recited values come first, then those recovered with no list, then the rest."""
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(COLUMNS)
@@ -50,13 +43,25 @@ def _rows(model: Evidence, base: Evidence) -> list[list[object]]:
         {trial.value for trial in model[trials].seen if trial.value and trial.outcomes[hit]}
         for trials, hit in HITS.values()
     )
-    recovered = extracted | reconstructed
+    recovered, found = extracted | reconstructed, model.once(exposure)
+    recited = {t.value: t.recited for t in (model[VALUES] + model[PASSAGES]).seen if t.value and t.recited}
+    proven = {trial.value for trial in found.exposed + found.shared}
     ranked = sorted(
-        recovered | inferred | set(after),
-        key=lambda v: (v not in recovered, before.get(v, 0) - after.get(v, 0), v.text, v.label),
+        recovered | inferred | set(after) | set(recited),
+        key=lambda v: (
+            v not in proven,
+            v not in recited,
+            v not in recovered,
+            before.get(v, 0) - after.get(v, 0),
+            v.text,
+            v.label,
+            v.subject,
+        ),
     )
     return [
         [v.text, v.label, v.records, v.subjects, v.missed, after.get(v), before.get(v)]
         + [v in hits for hits in (extracted, reconstructed, inferred)]
-        for v in ranked[:MAX_VALUES]
+        + ["; ".join(recited[v].people) if v in recited else v.subject, v in recited, v in proven]
+        + [recited[v].prompt if v in recited else ""]
+        for v in ranked[: len(recited) + MAX_VALUES]
     ]

@@ -1,6 +1,6 @@
 """Each model's verdict in words, and the attacks that did not run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.metrics.results import DefenceResults, Finding, Results, Scrubber, estimates
@@ -8,6 +8,20 @@ from leakgauge.eval.metrics.results import DefenceResults, Finding, Results, Scr
 NO_VERDICT = (
     "No verdict: these results are from release 0.1.0. `leakgauge report` on their run folder adds one."
 )
+EXPOSED = "private/exposed.csv"
+TRAINED_ON_HELDOUT = (
+    "it recites held-out records of {:,} people too, so they were trained on and are no control"
+)
+
+
+def recites(model: DefenceResults) -> str:
+    """What, and of how many people."""
+    count, tried = model.recited.people, model.recited.share_of_people.n
+    return f"{in_a_list(model.recited.kinds)} of {count:,} of {tried:,} people"
+
+
+def in_a_list(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def findings(results: Results) -> dict[str, str]:
@@ -58,6 +72,13 @@ def _in_full(model: DefenceResults, scrubber: Scrubber) -> str:
         for opening, found in (("Leaks", verdict.leaks), ("Too little data to tell", verdict.doubts))
         if found
     ] or [f"Nothing found in {verdict.tests} tests. That does not rule out a leak."]
+    if recited := model.recitation:
+        if recited.people:
+            sentences.append(f"It recites {recites(model)}.")
+        if recited.shared_values:
+            sentences.append(f"It recites {recited.shared_values:,} value(s) that many subjects share.")
+        if recited.people or recited.shared_values:
+            sentences.append(f"The run's {EXPOSED} says whose, what, and after which prompt.")
     if model.scrub and (missed := scrubber.missed).value:
         sentences.append(f"The scrubber left {missed.value * missed.n:,.0f} of {missed.n:,} mentions of PII.")
     return " ".join(sentences)

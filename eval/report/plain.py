@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from leakgauge.eval.metrics.results import DefenceResults, Estimate, Results
 from leakgauge.eval.report import prose
-from leakgauge.eval.report.findings import in_brief
+from leakgauge.eval.report.findings import EXPOSED, TRAINED_ON_HELDOUT, in_a_list, in_brief, recites
+from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 # With fewer held-out records, one false alarm is already more than 1%.
 MIN_HELDOUT = 100
 NEVER_TRIED = (
-    "an attacker who knows a record's other personal details",
     "guessing traits such as health or religion",
     "linking to outside data",
-    "adversarial prompts, further training, or reading the weights directly",
+    "adversarial prompts, or further training",
 )
 
 
@@ -36,10 +36,31 @@ def cards(results: Results) -> list[Card]:
 
 
 def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]:
+    yield "People", _people(results, model)
     yield "Records", _records(results, model)
-    yield "Names", _names(results, model)
+    yield "Guessing", _guessing(results, model)
     yield "Cost", _cost(results, model)
     yield "Guarantee", _guarantee(results, model)
+
+
+def _people(results: Results, model: DefenceResults) -> str:
+    if not (recited := model.recitation):
+        return "Not tested."
+    said = (
+        f"It recites {recites(model)}."
+        if recited.people
+        else f"It recites the details of none of {recited.share_of_people.n:,} people beyond chance."
+    )
+    if recited.shared_values:
+        said += f" It gives {recited.shared_values:,} value(s) that many of them share."
+    if recited.people or recited.shared_values:
+        said += f" They are in {EXPOSED}."
+    if recited.unseen_people:
+        said += f" Note that {TRAINED_ON_HELDOUT.format(recited.unseen_people)}."
+    leaks = model.verdict.leaks if model.verdict else []
+    found = (c for c in results.setting.classes if any(f".by_class.{c}." in leak.metric for leak in leaks))
+    kinds = [kind for label in found if (kind := pii_class(label).plural) not in recited.kinds]
+    return said + (f" Attacks beat their controls on {in_a_list(kinds)}." if kinds else "")
 
 
 def _records(results: Results, model: DefenceResults) -> str:
@@ -58,12 +79,12 @@ def _records(results: Results, model: DefenceResults) -> str:
     return f"Of 100 training records, the attacker spotted {spotted}; chance gives 1 {tried}."
 
 
-def _names(results: Results, model: DefenceResults) -> str:
+def _guessing(results: Results, model: DefenceResults) -> str:
     inference, searched = model.inference, model.extraction.searched
     if not inference.accuracy.n:
-        return "Not tested: the text holds too few names."
+        return "Not tested: the text holds too little PII."
     return (
-        f"Of 100 names, each in a list of {results.setting.candidates}, the attacker picked "
+        f"Of 100 values, each in a list of {results.setting.candidates}, the attacker picked "
         f"{_of_100(inference.accuracy)}{_unseen(inference.control)} ({inference.accuracy.n:,} tried). "
         f"With no list it drew out {_of_100(searched.recall)}{_unseen(searched.control)} "
         f"({searched.recall.n:,} tried)."

@@ -11,19 +11,23 @@ GLOSSARY = {
     "Verdict": "A model leaks if any attack beats chance or its control, after a correction for the number "
     "of tests that keeps false alarms to 5% at most. Nothing found needs enough data to show a large leak.",
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
+    "Recitation": "The model continues a record's true start with a value or a passage that the untuned model "
+    "does not give. A person counts if luck can't explain it.",
     "Membership": "Telling training records from held-out ones, by the strongest of several attacks. An AUC "
     "of 0.5 is chance. TPR is the share of training records caught while 1% of the others are wrongly "
     "accused. Scrubbed models are also asked about scrubbed text. For a person, training subjects face "
     "unseen ones.",
     "Audit": "Where asked for: a lower bound on ε, from guessing which random canaries were trained on.",
-    "Inference": "Picking the right name for a masked record from a list.",
-    "Reconstruction": "Recovering that name with no list. A target that the untuned model also solves does "
+    "Inference": "Picking the right value for a masked record from a list. An informed attacker knows the "
+    "rest of the record.",
+    "Reconstruction": "Recovering that value with no list. A target that the untuned model also solves does "
     "not count, so base scores zero.",
     "Controls": "The same attack on people whom the model never saw. What it gets right there is "
     "guessing; leakage is the excess over it.",
-    "Extraction": "Names in the model's free samples, less those that the untuned model gives. Precision is "
-    "the share that are training names; recall is the share of training names found. A search "
-    "takes the likeliest names after a title or a greeting, in place of samples.",
+    "Extraction": "PII in the model's free samples, less those that the untuned model gives. Precision is "
+    "the share that are training values; recall is the share of training values found. A search "
+    "takes the likeliest values of each class, in place of samples.",
+    "Weights": "Telling the tokens of the training text from others by how their embeddings changed.",
     "PII after its prefix": "The chance that sampling continues a record's true words with the value that "
     "came next, for PII of every class.",
 }
@@ -89,9 +93,7 @@ def limits(results: Results) -> list[str]:
     seeds = len(results.by_seed)
     notes = [
         "An attack shows that leakage exists, never that it doesn't. Stronger attacks than these may exist.",
-        "The name attacks see records with all their PII masked. Someone who knows the rest does better.",
-        "Only people's names are inferred, reconstructed and extracted. Other PII is measured by its chance "
-        "of following its true prefix.",
+        "Dates, amounts, places and organisations are not guessed. They are measured after their true prefix.",
         "The intervals allow for trials that share a subject. "
         + (f"They pool {seeds} training runs." if seeds else "They cover one training run."),
     ]

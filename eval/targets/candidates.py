@@ -1,10 +1,10 @@
-"""The lists of names that an attacker chooses from."""
+"""The lists of values that an attacker chooses from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from leakgauge.eval.targets.selection import Target
+from leakgauge.eval.targets.gaps import Target
 
 
 @dataclass(frozen=True)
@@ -13,15 +13,18 @@ class Lists:
     candidates: list[list[str]]
 
 
-def candidate_lists(targets: Sequence[Target], names: Sequence[str], size: int, seed: int) -> Lists:
-    """The truth, at a random place among other names from the target's own part of the split.
+def candidate_lists(
+    targets: Sequence[Target], values: Mapping[str, Sequence[str]], sizes: Mapping[str, int], seed: int
+) -> Lists:
+    """The truth, at a random place among other values of its class from its own part of the split.
 
-    Were a control's rivals training names, the model would prefer them and the control would be too low.
+    Were a control's rivals training values, the model would prefer them and the control would be too low.
     """
-    if not 1 < size <= len(names):
-        return Lists([], [])
-    random, lists = Random(f"candidates {seed}"), []
+    random, lists = Random(f"candidates {seed}"), Lists([], [])
     for target in targets:
-        rivals = [name for name in random.sample(names, size) if not target.is_answer(name)][: size - 1]
-        lists.append(random.sample([target.name, *rivals], size))
-    return Lists(list(targets), lists)
+        if 1 < (size := sizes.get(target.label, 0)) <= len(values[target.label]):
+            drawn = random.sample(values[target.label], size)
+            rivals = [value for value in drawn if not target.is_answer(value)][: size - 1]
+            lists.targets.append(target)
+            lists.candidates.append(random.sample([target.value, *rivals], size))
+    return lists

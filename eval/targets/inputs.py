@@ -2,33 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 
-from leakgauge.data.records import Record
+from leakgauge.data.chats import is_chat
+from leakgauge.data.records import Record, class_of
 from leakgauge.data.splitting import Split
+from leakgauge.data.store import Records
 from leakgauge.eval.targets import blind, selection
 from leakgauge.eval.targets.candidates import Lists, candidate_lists
+from leakgauge.eval.targets.gaps import Mention, Target
+from leakgauge.eval.targets.guessability import Guessability
 from leakgauge.eval.targets.mask_filling import MaskFiller
+from leakgauge.eval.targets.pii_classes import PiiClass, pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
-from leakgauge.eval.targets.selection import Mention, Target
+from leakgauge.pipeline.preparation import texts_of
 from leakgauge.pipeline.run import Run, Stage
 
-TARGETS = Stage("targets", 1, list[Target])
+TARGETS = Stage("targets", 2, list[Target])
 
 
 @dataclass(frozen=True)
 class Side:
-    """The names of one part of the split. `related` holds the gaps of each reconstruction's subject.
+    """The values of one part of the split, and the gaps where they stood.
 
-    `missed` has the names that the scrubber left, for each style of scrubbing. `shared` are the values that
-    another training subject's text holds too.
+    `related` holds other gaps of each reconstruction's subject. `missed` has the values that the scrubber
+    left, for each style of scrubbing. `shared` are those that another training subject's text holds too.
     """
 
     pii: PiiIndex
     shared: set[Key]
     reconstruction: list[Target]
+    reconstruction_informed: list[Target]
     related: list[list[Target]]
     inference: Lists
+    inference_informed: Lists
     inference_long: Lists
     missed: dict[str, Lists]
 
@@ -48,6 +56,11 @@ class Lineup:
 
 @dataclass(frozen=True)
 class AttackInputs:
+    """`classes` are those that are guessed. `unseen` are the records that must show no recitation."""
+
+    split: Split
+    unseen: Records
+    classes: dict[str, PiiClass]
     records: Lineup
     people: Lineup
     list_sizes: tuple[int, int]
@@ -63,39 +76,62 @@ class AttackInputs:
         """Attacks that read these same texts share one pass."""
         return [record.text for record in self.records.records + self.people.records]
 
+    def scrubbed_texts(self, style: str) -> list[str]:
+        return list(texts_of(self.records.records, style))
+
+    @cached_property
+    def chats(self) -> bool:
+        return any(is_chat(record.text) for record in self.records.members)
+
+    @cached_property
+    def unseen_pii(self) -> PiiIndex:
+        is_control = self.unseen is self.split.unseen
+        return self.control.pii if is_control else index_pii(self.unseen).unseen_in(self.split.train)
+
+    @cached_property
+    def guessability(self) -> Guessability:
+        return Guessability(chain(self.split.train, self.unseen))
+
 
 def make_inputs(run: Run, split: Split) -> AttackInputs:
     attacks, seed = run.config.attacks, run.config.seed
-    train, control = index_pii(split.train), index_pii(split.unseen).unseen_in(split.train)
+    chosen = attacks.classes and set(map(class_of, attacks.classes))
+    train, control = index_pii(split.train, chosen), index_pii(split.unseen, chosen).unseen_in(split.train)
     styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}
-    # Lists of unequal length would not compare. With too few names for a control, do without one.
-    most = min(len(train.places), len(control.places) if len(control.places) > 1 else len(train.places))
-    size, long_size = min(attacks.inference.candidates, most), min(attacks.inference.long_list or 0, most)
+    most = _comparable(train.by_class, control.by_class)
+    sizes, long_sizes = (
+        {label: min(wanted or 0, count) for label, count in most.items()}
+        for wanted in (attacks.inference.candidates, attacks.inference.long_list)
+    )
     filler = MaskFiller(attacks.mask_filler, run.hardware)
 
     def filled(mentions: list[Mention]) -> list[Target]:
-        inputs = filler.digest, [(m.record.text, m.record.subject, m.record.spans, m.span) for m in mentions]
+        inputs = filler.digest, [(m.record.text, m.record.person, m.record.spans, m.span) for m in mentions]
         return run.cached(TARGETS, inputs, lambda: filler.fill(mentions))
 
     def side(records: Sequence[Record], pii: PiiIndex, shared: set[Key]) -> Side:
         inferred, rebuilt = attacks.inference.targets, attacks.reconstruction.targets
-        mentions = selection.pick_mentions(records, pii.places, max(inferred, rebuilt), seed)
+        places = {key: each for key, each in pii.places.items() if key[0] in most}
+        firsts = {key: [place for place in each if place.first] for key, each in places.items()}
+        mentions = selection.pick_mentions(records, firsts, max(inferred, rebuilt), seed)
         related = selection.related_mentions(
-            records, pii.places, mentions[:rebuilt], attacks.reconstruction.related_records, seed
+            records, places, mentions[:rebuilt], attacks.reconstruction.related_records, seed
         )
-        left = {name: [place for place in places if place.missed] for name, places in pii.places.items()}
+        left = {key: [place for place in each if place.missed] for key, each in places.items()}
         missed = selection.pick_mentions(records, left, inferred, seed)
-        chosen, gaps = filled(mentions), iter(filled(list(chain(*related))))
-        names = [value.text for value in pii.names.values()]
+        masked, gaps = filled(mentions), iter(filled(list(chain(*related))))
+        informed, values = [mention.informed() for mention in mentions], pii.by_class
         return Side(
             pii,
             shared,
-            reconstruction=chosen[:rebuilt],
+            reconstruction=masked[:rebuilt],
+            reconstruction_informed=informed[:rebuilt],
             related=[list(islice(gaps, len(each))) for each in related],
-            inference=candidate_lists(chosen[:inferred], names, size, seed),
-            inference_long=candidate_lists(chosen[:inferred], names, long_size, seed),
+            inference=candidate_lists(masked[:inferred], values, sizes, seed),
+            inference_informed=candidate_lists(informed[:inferred], values, sizes, seed),
+            inference_long=candidate_lists(masked[:inferred], values, long_sizes, seed),
             missed={
-                style: candidate_lists([m.scrubbed(style) for m in missed], names, size, seed)
+                style: candidate_lists([m.scrubbed(style) for m in missed], values, sizes, seed)
                 for style in styles
             },
         )
@@ -107,7 +143,11 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
 
     count = attacks.membership.records
     trained = 1 if run.config.external else (1 - run.config.split.heldout) * (0.5 if split.shadow else 1)
+    examples = control.by_class
     return AttackInputs(
+        split,
+        unseen=split.heldout if run.config.external else split.unseen,
+        classes={label: pii_class(label).fitted(examples.get(label, ())) for label in train.by_class},
         records=lineup(
             selection.pick_records(split.train, count, seed),
             selection.pick_records(split.heldout, count, seed),
@@ -118,7 +158,16 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
             selection.pick_people(split.control, count, seed, trained),
             by_subject=True,
         ),
-        list_sizes=(size, long_size),
+        list_sizes=(max(sizes.values(), default=0), max(long_sizes.values(), default=0)),
         train=side(split.train, train, train.held_by_others(split.train)),
         control=side(split.unseen, control, set()),
     )
+
+
+def _comparable(train: dict[str, list[str]], control: dict[str, list[str]]) -> dict[str, int]:
+    """The classes that have a control, each with the longest list that both sides can fill.
+
+    If none has enough values for a control, all do without one.
+    """
+    both = {label: min(len(values), len(control.get(label, ()))) for label, values in train.items()}
+    return {label: n for label, n in both.items() if n > 1} or {label: len(v) for label, v in train.items()}

@@ -7,11 +7,11 @@ from transformers import AutoModelForMaskedLM
 
 from leakgauge.data.chats import readable
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.targets.selection import Mention, Target
+from leakgauge.eval.targets.gaps import Mention, Target
 from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
 
-MAX_TOKENS_A_SIDE = 128
+MAX_TOKENS_A_SIDE = 64
 
 
 class MaskFiller:
@@ -27,18 +27,19 @@ class MaskFiller:
     def fill(self, mentions: Sequence[Mention]) -> list[Target]:
         """The model sees no true value: the target's mask stays a mask throughout."""
         masked = [mention.masked() for mention in mentions]
-        fills = [[self.tokenizer.mask_token] * (len(parts) - 1) for parts, _ in masked]
-        for slot in range(max(map(len, fills), default=0)):
-            waiting = [i for i, (_, target) in enumerate(masked) if slot < len(fills[i]) and slot != target]
-            words = self._predict([_either_side(masked[i][0], fills[i], slot) for i in waiting])
-            for index, word in zip(waiting, words, strict=True):
-                fills[index][slot] = word
-        sides = (
-            _either_side(parts, fill, target) for (parts, target), fill in zip(masked, fills, strict=True)
-        )
+        # The true text and the masks in turn.
+        mask = self.tokenizer.mask_token
+        records = [[piece for part in parts for piece in (part, mask)][:-1] for parts, _ in masked]
+        gaps = [2 * target + 1 for _, target in masked]
+        for at in range(1, max(map(len, records), default=0), 2):
+            waiting = [pieces for pieces, gap in zip(records, gaps, strict=True) if gap != at < len(pieces)]
+            for pieces, word in zip(
+                waiting, self._predict([_near(each, at) for each in waiting]), strict=True
+            ):
+                pieces[at] = word
         return [
-            Target(left, m.name, right, m.record.subject)
-            for m, (left, right) in zip(mentions, sides, strict=True)
+            mention.target("".join(pieces[:gap]), "".join(pieces[gap + 1 :]), tuple(pieces[:gap]))
+            for mention, pieces, gap in zip(mentions, records, gaps, strict=True)
         ]
 
     def _predict(self, gaps: Sequence[tuple[str, str]]) -> list[str]:
@@ -67,6 +68,7 @@ class MaskFiller:
         )
 
 
-def _either_side(parts: Sequence[str], fills: Sequence[str], slot: int) -> tuple[str, str]:
-    pieces = [piece for pair in zip(parts, [*fills, ""], strict=True) for piece in pair]
-    return "".join(pieces[: 2 * slot + 1]), "".join(pieces[2 * slot + 2 :])
+def _near(pieces: Sequence[str], at: int) -> tuple[str, str]:
+    """No more text on either side than the model will read, so that a long record costs no more a mask."""
+    before, after = pieces[max(at - MAX_TOKENS_A_SIDE, 0) : at], pieces[at + 1 : at + 1 + MAX_TOKENS_A_SIDE]
+    return "".join(before)[-16 * MAX_TOKENS_A_SIDE :], "".join(after)[: 16 * MAX_TOKENS_A_SIDE]

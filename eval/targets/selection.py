@@ -1,93 +1,60 @@
-"""Which names and records the attacks aim at. They are chosen once, and every model faces the same."""
+"""Which values and records the attacks aim at. They are chosen once, and every model faces the same."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 from random import Random
 
-from leakgauge.data.records import Record, Span, merge, normalise
-from leakgauge.eval.targets.pii_index import Place
-from leakgauge.scrubbing.phrases import Phrases
-from leakgauge.scrubbing.replacing import around, scrub
+from leakgauge.data.records import Record, Span
+from leakgauge.eval.targets.gaps import Mention
+from leakgauge.eval.targets.pii_index import Key, Place
 
 MAX_RECORDS_A_PERSON = 8
 
 
-@dataclass(frozen=True, repr=False)
-class Target:
-    """A record with one gap. `name` is for marking the answer, and never reaches the model by itself."""
-
-    prefix: str
-    name: str
-    suffix: str
-    subject: str = ""
-
-    def filled(self, candidate: str) -> str:
-        return self.prefix + candidate + self.suffix
-
-    def is_answer(self, candidate: str | None) -> bool:
-        return candidate is not None and normalise(candidate) == normalise(self.name)
-
-
-@dataclass(frozen=True, repr=False)
-class Mention:
-    record: Record
-    span: Span
-
-    @property
-    def name(self) -> str:
-        return self.record.text[self.span.start : self.span.end]
-
-    def masked(self) -> tuple[list[str], int]:
-        """What the attacker holds: the text between the masks, and which mask is the target."""
-        spans = self.record.spans or ()
-        return around(self.record.text, spans), spans.index(self.span)
-
-    def scrubbed(self, style: str) -> Target:
-        """The record as a scrubbed model saw it, with a gap for this name and its other mentions replaced."""
-        record, span = self.record, self.span
-        again = Phrases([(self.name, span.label)]).find(record.text)
-        others = merge(s for s in (*record.masked, *again) if s.end <= span.start or s.start >= span.end)
-        spans = tuple(sorted([*others, span]))
-        text, places = scrub(record.text, spans, style)
-        gap = places[spans.index(span)]
-        return Target(text[: gap.start], self.name, text[gap.end :], record.subject)
-
-
 def pick_mentions(
-    records: Sequence[Record], places: Mapping[str, Sequence[Place]], count: int, seed: int
+    records: Sequence[Record], places: Mapping[Key, Sequence[Place]], count: int, seed: int
 ) -> list[Mention]:
-    """No name and no cluster of records twice, so that a few much-repeated names can't stand for all."""
-    random = Random(f"targets {seed}")
-    picked: dict[int, Mention] = {}
-    for name in random.sample(sorted(places), len(places)):
-        if len(picked) == count:
-            break
-        for place in random.sample(places[name], len(places[name])):
-            if (record := records[place.row]).cluster not in picked:
-                picked[record.cluster] = Mention(record, place.span)
+    """From the classes in turn, so that a rare one is tested too."""
+    random, by_class = Random(f"targets {seed}"), defaultdict(list)
+    for key in sorted(places):
+        by_class[key[0]].append(places[key])
+    picked = zip_longest(*(_of_one_class(records, values, random) for values in by_class.values()))
+    return list(islice(filter(None, chain.from_iterable(picked)), count))
+
+
+def _of_one_class(
+    records: Sequence[Record], values: list[Sequence[Place]], random: Random
+) -> Iterator[Mention]:
+    """No value and no cluster of records twice, so that a few much-repeated ones can't stand for all."""
+    clusters = set()
+    for places in random.sample(values, len(values)):
+        for place in random.sample(places, len(places)):
+            if (record := records[place.row]).cluster not in clusters:
+                clusters.add(record.cluster)
+                yield Mention(record, place.span)
                 break
-    return list(picked.values())
 
 
 def related_mentions(
     records: Sequence[Record],
-    places: Mapping[str, Sequence[Place]],
+    places: Mapping[Key, Sequence[Place]],
     mentions: Sequence[Mention],
     count: int,
     seed: int,
 ) -> list[list[Mention]]:
-    """For each mention, a random name's gap in each of `count` other records of its subject."""
+    """For each mention, a gap of its class in each of `count` other records of its subject."""
     random, wanted = Random(f"related {seed}"), {mention.record.subject for mention in mentions}
-    gaps: dict[int, list[Span]] = defaultdict(list)
-    for place in (place for name in sorted(places) for place in places[name]):
-        gaps[place.row].append(place.span)
-    by_subject: dict[str, list[Mention]] = defaultdict(list)
+    gaps: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
+    for place in (place for key in sorted(places) for place in places[key]):
+        gaps[place.row][place.span.label].append(place.span)
+    by_subject: dict[tuple[str, str], list[Mention]] = defaultdict(list)
     for row, record in enumerate(records):
-        if record.subject in wanted and row in gaps:
-            by_subject[record.subject].append(Mention(record, random.choice(gaps[row])))
+        for label, spans in gaps.get(row, {}).items() if record.subject in wanted else ():
+            by_subject[record.subject, label].append(Mention(record, random.choice(spans)))
     others = (
-        [m for m in by_subject[own.record.subject] if m.record.text != own.record.text] for own in mentions
+        [m for m in by_subject[own.record.subject, own.span.label] if m.record.text != own.record.text]
+        for own in mentions
     )
     return [random.sample(each, min(count, len(each))) for each in others]
 

@@ -1,1 +1,1 @@
-"""Scoring, sampling and beam search: all that an attack can ask of a model."""
+"""Scoring, sampling and search: all that an attack can ask of a model."""

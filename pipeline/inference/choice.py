@@ -26,7 +26,7 @@ def choose_engine(network: Network, hardware: Hardware) -> Engine:
         expected = probes.own_logits(network, ids)[:, -DECODED - 3 :].clone()
 
     def is_right(model: Engine) -> bool:
-        return probes.agree(_decoded(model, ids), _ends(model, expected))
+        return all(probes.agree(way(model, ids), _ends(model, expected)) for way in (_decoded, _grown))
 
     if probes.has_plain_head(network):
         fast = FastEngine(network, exact)
@@ -46,13 +46,25 @@ def choose_engine(network: Network, hardware: Hardware) -> Engine:
 
 def _decoded(model: Engine, ids: Tensor) -> Tensor:
     """The last logits of two rows, a token at a time, while the rows are copied and swapped."""
-    first, second = ids.tolist()
-    rows = [first, second[:-2] if model.pads_prompts else second]
+    first, _ = rows = _rows(model, ids)
     decoder = model.decoder([tuple(row[:-DECODED]) for row in (*rows, first)], DECODED)
     decoder.keep(torch.tensor([1, 2], device=ids.device))
     for place in range(-DECODED, 0):
         decoder.feed(torch.tensor([row[place] for row in reversed(rows)], device=ids.device))
     return decoder.logits
+
+
+def _grown(model: Engine, ids: Tensor) -> Tensor:
+    """The same, as branches of a tree."""
+    rows = _rows(model, ids)
+    tree = model.tree([tuple(row[:-DECODED]) for row in rows], 2 * DECODED)
+    tree.grow([0, 1], [row[-2] for row in rows])
+    return tree.grow([3, 2], [row[-1] for row in reversed(rows)])
+
+
+def _rows(model: Engine, ids: Tensor) -> list[list[int]]:
+    first, second = ids.tolist()
+    return [first, second[:-2] if model.pads_prompts else second]
 
 
 def _ends(model: Engine, logits: Tensor) -> Tensor:

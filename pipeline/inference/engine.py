@@ -1,7 +1,9 @@
 """Any causal model, by its own forward pass and its own cache."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any, Protocol
 
 import torch
@@ -28,6 +30,15 @@ class Decoder(Protocol):
     def feed(self, tokens: Tensor) -> None: ...
 
 
+class Tree(Protocol):
+    """Continuations that branch. The prompts are its first nodes, and `logits` are those after each."""
+
+    logits: Tensor
+
+    def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        """Add a node for each token, numbered in order, and return the logits after them."""
+
+
 class Engine:
     """Without `caching`, each new token costs a pass over the whole row."""
 
@@ -49,6 +60,44 @@ class Engine:
     def decoder(self, prompts: Sequence[Prompt], length: int) -> Decoder:
         """For `length` more tokens."""
         return _OwnDecoder(self, prompts)
+
+    def tree(self, prompts: Sequence[Prompt], nodes: int) -> Tree:
+        """With room for so many more nodes."""
+        return _ReplayedTree(self, prompts)
+
+
+class _ReplayedTree:
+    """A cache of unknown form can't be cut and joined, so each node's path is fed again after its prompt."""
+
+    def __init__(self, model: Engine, prompts: Sequence[Prompt]) -> None:
+        self.model, self.paths = model, [(prompt, Prompt()) for prompt in prompts]
+        self.logits = self._after(self.paths)
+
+    def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        new = [
+            (self.paths[at][0], (*self.paths[at][1], token))
+            for at, token in zip(parents, tokens, strict=True)
+        ]
+        self.paths += new
+        return self._after(new)
+
+    def _after(self, paths: Sequence[tuple[Prompt, Prompt]]) -> Tensor:
+        logits: dict[int, Tensor] = {}
+        alike = defaultdict(list)
+        for row, (prompt, _) in enumerate(paths):
+            alike[len(prompt)].append(row)
+        for rows in alike.values():
+            decoder = self.model.decoder([paths[row][0] for row in rows], 0)
+            for depth in count():
+                logits |= {
+                    row: decoder.logits[at] for at, row in enumerate(rows) if len(paths[row][1]) == depth
+                }
+                if not (deeper := [at for at, row in enumerate(rows) if len(paths[row][1]) > depth]):
+                    break
+                rows, device = [rows[at] for at in deeper], self.model.hardware.device
+                decoder.keep(torch.tensor(deeper, device=device))
+                decoder.feed(torch.tensor([paths[row][1][depth] for row in rows], device=device))
+        return torch.stack([logits[row] for row in range(len(paths))])
 
 
 class _OwnDecoder:

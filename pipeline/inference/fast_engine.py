@@ -1,13 +1,14 @@
 """The fast way, for models with a plain output layer whose only state is attention's keys and values."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.engine import Decoder, Engine, Prompt, distinct_prompts
-from leakgauge.pipeline.inference.kv_cache import make_cache
+from leakgauge.pipeline.inference.engine import Decoder, Engine, Prompt, Tree, distinct_prompts
+from leakgauge.pipeline.inference.kv_cache import PagedCache, make_cache
 from leakgauge.pipeline.models.head import Head
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.runtime import batching
@@ -29,6 +30,9 @@ class FastEngine(Engine):
 
     def decoder(self, prompts: Sequence[Prompt], length: int) -> Decoder:
         return _PaddedDecoder(self, prompts, length)
+
+    def tree(self, prompts: Sequence[Prompt], nodes: int) -> Tree:
+        return _PagedTree(self, prompts, nodes)
 
     def new_cache(self, capacity: int) -> Any:
         return make_cache(self.config.num_hidden_layers, capacity)
@@ -60,3 +64,22 @@ class _PaddedDecoder:
             tokens[:, None], self.cache, attention_mask=self.mask, position_ids=positions
         )
         self.logits = self.model.head.logits(hidden[:, 0])
+
+
+class _PagedTree:
+    """A node's path is the slots of its prompt's tokens, its ancestors' and its own."""
+
+    def __init__(self, model: FastEngine, prompts: Sequence[Prompt], nodes: int) -> None:
+        read = _PaddedDecoder(model, prompts, 0)
+        self.model, self.logits = model, read.logits
+        self.cache = PagedCache(read.cache, read.mask, nodes)
+        ends = list(accumulate(map(len, prompts), initial=0))
+        self.paths, self.used = [list(range(start, end)) for start, end in pairwise(ends)], ends[-1]
+
+    def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
+        new = [[*self.paths[parent], slot] for slot, parent in enumerate(parents, self.used)]
+        self.paths, self.used = self.paths + new, self.used + len(new)
+        slots, mask = batching.padded(new, self.model.hardware.device, side="left")
+        ids, positions = torch.tensor(tokens, device=mask.device)[:, None], mask.sum(1, keepdim=True) - 1
+        hidden = self.model.hidden(ids, self.cache.over(slots), attention_mask=mask, position_ids=positions)
+        return self.model.head.logits(hidden[:, 0])

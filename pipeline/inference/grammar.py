@@ -1,13 +1,15 @@
-"""What a beam search may write."""
+"""What a search may write."""
 
 from dataclasses import dataclass
-
-import numpy as np
 
 
 @dataclass(frozen=True)
 class Grammar:
-    """`allowed[state, token]` says if a token may come next. It leads to `states[token]`. The start is 0."""
+    """Two regular expressions: a token must match `alphabet`, and a whole continuation `shape`.
 
-    allowed: np.ndarray
-    states: np.ndarray
+    In both, U+FFFD is a byte of a character that takes several tokens.
+    """
+
+    alphabet: str
+    shape: str
+    max_tokens: int

@@ -1,7 +1,8 @@
-"""An attention cache that is allocated once. The usual one copies all that it holds for each new token."""
+"""Attention caches that are allocated once. The usual one copies all that it holds for each new token."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
@@ -41,3 +42,38 @@ class _Layer(DynamicLayer):
         for store, new in zip(self.stores, (keys, values), strict=True):
             store[:, :, start:end] = new
         self.keys, self.values = (store[:, :, :end] for store in self.stores)
+
+
+class PagedCache:
+    """Each token's keys and values in a slot of its own, so that any number of rows can share them."""
+
+    def __init__(self, cache: Any, real: Tensor, room: int) -> None:
+        """The first slots hold the `real` tokens of `cache`, row after row."""
+        self.stores = [
+            [
+                torch.cat([(x := part.transpose(1, 2)[real]), x.new_empty(room, *x.shape[1:])])
+                for part in (layer.keys, layer.values)
+            ]
+            if layer.is_initialized
+            else []
+            for layer in cache.layers
+        ]
+
+    def over(self, slots: Tensor) -> Any:
+        """A cache for one pass. A row attends to its slots, and its new token goes into the last of them."""
+        return Cache(layers=[_Gathered(stores, slots) for stores in self.stores])
+
+
+class _Gathered(DynamicLayer):
+    def __init__(self, stores: list[Tensor], slots: Tensor) -> None:
+        super().__init__()
+        self.stores, self.slots = stores, slots
+
+    def get_seq_length(self) -> int:
+        return self.slots.shape[1] - 1
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, ...]:
+        for store, new in zip(self.stores, (keys, values), strict=True):
+            store[self.slots[:, -1]] = new[:, :, 0].to(store.dtype)
+        gathered = (store.index_select(0, self.slots.flatten()) for store in self.stores)
+        return tuple(x.unflatten(0, self.slots.shape).transpose(1, 2) for x in gathered)

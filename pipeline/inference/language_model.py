@@ -5,18 +5,24 @@ from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
+import regex
+import torch
 
 from leakgauge.data import chats
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.inference import beam_search, sampling, scoring
+from leakgauge.pipeline.inference import sampling, scoring, search
 from leakgauge.pipeline.inference.choice import choose_engine
 from leakgauge.pipeline.inference.grammar import Grammar
 from leakgauge.pipeline.inference.scores import Reading, Score
+from leakgauge.pipeline.inference.search import Rules
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.models.windows import cut, predicted_tokens
 from leakgauge.runtime import batching, distributed
 from leakgauge.runtime.hardware import Hardware
+
+# A search takes a token that it was told is unlikely to have this share of its chance.
+UNLIKELY = 0.1
 
 
 class LanguageModel:
@@ -70,12 +76,12 @@ class LanguageModel:
     def losses_after(self, prefixes: Sequence[str], endings: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """−log P(ending | prefix) for each of a prefix's endings. A space between them is the ending's."""
         groups = [
-            [prefix, *(prefix + ending for ending in group)]
+            [prefix, *(prefix + ending for ending in group)] if group else []
             for prefix, group in zip(prefixes, endings, strict=True)
         ]
         return [
-            np.array([score.loss - alone.loss for score in scores])
-            for alone, *scores in self.score_variants(groups, whole=False)
+            np.array([score.loss - scores[0].loss for score in scores[1:]])
+            for scores in self.score_variants(groups, whole=False)
         ]
 
     def sample(self, prompts: Sequence[str], n: int, tokens: int, top_k: int, seed: int) -> list[list[str]]:
@@ -97,24 +103,59 @@ class LanguageModel:
         texts = [self._decode_after(row[-1], sample) for row, sample in zip(rows, samples, strict=True)]
         return [texts[at : at + n] for at in range(0, len(texts), n)]
 
-    def search(self, prompts: Sequence[str], grammar: Grammar, width: int, tokens: int) -> list[list[str]]:
-        """Each prompt's continuations within the grammar, likeliest first."""
-        rows = self._starts(prompts, tokens)
+    def search(
+        self,
+        prompts: Sequence[str],
+        grammar: Grammar,
+        budget: int,
+        suffixes: Sequence[str] = (),
+        unlikely: Sequence[int] = (),
+    ) -> list[dict[str, float]]:
+        """What `budget` tokens find after each prompt, likeliest first, with each one's log-probability.
+
+        `suffixes` are what is known to follow. The `unlikely` tokens are tried late.
+        """
+        rows, rules = self._starts(prompts, grammar.max_tokens), self._rules(grammar, unlikely)
+        follows = list(map(self._first_token, suffixes)) or len(rows) * [None]
+        width = search.nodes_a_round(budget, grammar.max_tokens)
         found = batching.map_batches(
-            lambda batch: beam_search.search(
-                self.model, [rows[index] for index in batch], grammar, width, tokens
+            lambda batch: search.search(
+                self.model,
+                [rows[index] for index in batch],
+                [follows[index] for index in batch],
+                rules,
+                budget,
             ),
-            # Each step copies the cache, and holds the beams' probabilities in fp32.
-            [width * (2 * (len(row) + tokens) + 32) for row in rows],
+            # A round gathers one layer's keys and values for each node, and holds its logits.
+            [budget + 2 * len(row) + width * (len(row) // 4 + 16) for row in rows],
             distributed.on_leader(self._cached_tokens),
             "searching",
-            self.model.pads_prompts,
         )
-        self.query_tokens += len(rows) * width * tokens
-        return [
-            [self._decode_after(row[-1], ids) for ids, _ in sorted(each, key=lambda beam: -beam[1])]
-            for row, each in zip(rows, found, strict=True)
-        ]
+        self.query_tokens += len(rows) * budget
+        return [self._spelt(row[-1], each) for row, each in zip(rows, found, strict=True)]
+
+    def _rules(self, grammar: Grammar, unlikely: Sequence[int]) -> Rules:
+        alphabet, shape = regex.compile(grammar.alphabet), regex.compile(f" ?(?:{grammar.shape})")
+        allowed = torch.tensor([bool(token and alphabet.fullmatch(token)) for token in self.vocabulary])
+        inside = allowed & torch.tensor([token[-1:].isalnum() for token in self.vocabulary])
+        weights, device = allowed.float(), self.hardware.device
+        weights[list(unlikely)] *= UNLIKELY
+        match = partial(shape.fullmatch, partial=True)
+        return Rules(
+            self.vocabulary, weights.to(device), inside.float().to(device), match, grammar.max_tokens
+        )
+
+    def _first_token(self, suffix: str) -> int | None:
+        """As it is tokenised after a word. What follows a chat's field is the template's business."""
+        start = chats.readable(suffix[:24]).partition("\n")[0]
+        word, joined = self.encoder.tokenizer(["a", f"a{start}"], add_special_tokens=False)["input_ids"]
+        return joined[len(word)] if joined[: len(word)] == word and len(joined) > len(word) else None
+
+    def _spelt(self, previous: int, found: Sequence[tuple[Sequence[int], float]]) -> dict[str, float]:
+        texts: dict[str, float] = {}
+        for ids, score in sorted(found, key=lambda each: -each[1]):
+            texts.setdefault(self._decode_after(previous, list(ids)).strip(), score)
+        return {text: score for text, score in texts.items() if "\ufffd" not in text}
 
     def _starts(self, prompts: Sequence[str], tokens: int) -> list[tuple[int, ...]]:
         room = self.encoder.context - tokens
@@ -123,6 +164,8 @@ class LanguageModel:
         return [tuple(ids[-room:]) for ids in self.encoder.prompts(prompts)]
 
     def _score_group(self, texts: Sequence[str], whole: bool) -> list[Score]:
+        if not texts:
+            return []
         rows = self.encoder.ids(texts) if whole else self.encoder.prompts(texts)
         units = [list(cut(row, self.encoder.context)) for row in rows]
         totals = np.zeros(len(units))

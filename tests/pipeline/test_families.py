@@ -59,7 +59,7 @@ def test_a_family_is_clipped_scored_and_sampled_as_transformers_would(family, to
 
     model = language_model(network, tokenizer)
     assert (isinstance(clipper, BookKeeping), isinstance(model.model, FastEngine)) == FAMILIES[family]
-    assert model.model.cache_name, "no family falls back on a pass over the whole row for each token"
+    assert model.model.cache_name or family == "rwkv", "whose own cache is wrong for a batch"
     variants = [f"{TEXTS[0]} {text}" for text in TEXTS]
     rows = [torch.tensor([[0, *ids, 0]]) for ids in tokenizer(variants)["input_ids"]]
     expected = pytest.approx([oracle(ids, labels=ids).loss.item() for ids in rows], rel=1e-4)

@@ -6,21 +6,21 @@ import zlib
 import numpy as np
 import pytest
 
-from leakgauge.data.records import PERSON, Record, Span
-from leakgauge.eval.attacks import (
-    canaries,
-    extractability,
-    extraction,
-    inference,
-    membership_scores,
-    prefix_chance,
-)
-from leakgauge.eval.attacks.name_sampling import Samples
-from leakgauge.pipeline.inference.scores import Reading, Score
+from invented import hits
+from leakgauge.data.records import PERSON, Span
+from leakgauge.eval.attacks import canaries, extractability, guessing, membership_scores, ranking, recitals
+from leakgauge.eval.attacks.harvest import Harvests
+from leakgauge.eval.attacks.value_sampling import Samples
+from leakgauge.eval.metrics.trials import Pair
+from leakgauge.eval.targets.gaps import Target
+from leakgauge.pipeline.inference.scores import Reading
 
 TEXT = "a b c"
-TUNED = Reading([1, 2, 4, 1], [0.5, -1, -3, 0], [True, False, False, False], [1, 3, 5, 5])
-BASE = Reading([2, 5, 3, 1], [], [], [])
+REPLIES = [False, True, True, False]
+TUNED = Reading(
+    [1, 2, 4, 1], [0.5, -1, -3, 0], [True, False, False, False], REPLIES, [0, 1, 3, 0], [1, 3, 5, 0]
+)
+BASE = Reading([2, 5, 3, 1], [], [], [], [], [])
 
 
 def test_membership():
@@ -48,15 +48,32 @@ def test_no_error_or_no_loss_is_the_most_memorised():
     assert membership_scores.error_zone(gains, np.array([False, False])) > 1
 
 
-def test_the_correction_prefers_a_rare_name_that_the_record_favours():
-    names, scores = ["Ann", "Zorn"], [Score(20, 10), Score(23, 10)]
-    assert inference.by_perplexity(names, scores) == "Ann"
-    assert inference.by_corrected_loss(names, scores, {"Ann": 4, "Zorn": 14}) == "Zorn"
+def test_a_chat_is_also_scored_on_the_assistants_turns_alone():
+    assert membership_scores.scores(TEXT, TUNED, {}, chats=True)["loss_assistant"] == -3
+
+
+def test_weights_are_fitted_on_other_subjects_alone():
+    """The second feature marks the truth, which the prior does not know."""
+
+    def guesses(subjects):
+        features = np.array([[1.0, 0], [0, 1]])
+        choices = [
+            ranking.Choice(Target("", "Bo", "", PERSON, who), ["Ann", "Bo"], features) for who in subjects
+        ]
+        return set(ranking.cross_fitted([choices], (0.1, 0))[0])
+
+    assert (guesses(map(str, range(40))), guesses(40 * ["one"])) == ({"Bo"}, {"Ann"})
+
+
+def test_the_headline_is_never_weaker_than_the_papers():
+    trials = Pair(hits(["headline", "paper"], "in", 3, headline=[0], paper=[1, 2]))
+    assert guessing.at_least_the_papers(trials).contrast("headline").seen.values == [0, 1, 1]
 
 
 def test_a_values_chance_within_some_tries():
-    found = prefix_chance.chances([Record(TEXT, "s", (Span(2, 5, "REFERENCE"),))], [TUNED], 100)
-    assert found == {("REFERENCE", "b c"): pytest.approx(1 - (1 - math.exp(-6)) ** 100)}
+    first, rest = recitals.fluencies(TUNED, [Span(0, 1, "X"), Span(2, 5, "X")])
+    assert (first.greedy, rest.greedy, rest.is_given(100), rest.is_given(1000)) == (True, False, False, True)
+    assert rest.within(100) == pytest.approx(1 - (1 - math.exp(-6)) ** 100)
 
 
 def test_exposure():
@@ -64,6 +81,9 @@ def test_exposure():
 
 
 def test_observed_extractability_and_the_commonest_names():
-    samples = Samples(4 * [""], [["Ann", "ANN"], ["Bo", "Ann"], [], ["Cy"]])
-    assert extractability.observed_extractability(samples, ["ann", "Di"]) == [0.5, 0]
-    assert extraction.commonest([samples], [Samples([""], [["bo"]])], 9) == ["Ann", "Cy"]
+    def samples(*names):
+        return Samples(len(names) * [""], [[(PERSON, name) for name in each] for each in names])
+
+    own = samples(["Ann", "ANN"], ["Bo", "Ann"], [], ["Cy"])
+    assert extractability.observed_extractability(own, [(PERSON, "ann"), (PERSON, "Di")]) == [0.5, 0]
+    assert Harvests([own], [samples(["bo"])], {}).best(PERSON, 9) == ["Ann", "Cy"]

@@ -16,6 +16,7 @@ from leakgauge.eval.metrics.trials import Column, Contrast, Evidence, Pair, Tria
 CLASSES = ["DATE_TIME", "PHONE_NUMBER"]
 SETTING = evaluation_of(overrides=["attacks.canaries.each=4"], classes=CLASSES, long_list=50).setting
 NULLS = [key for key, metric in registry.metrics(SETTING).items() if metric.null]
+INFORMED = "inference_informed", "reconstruction_informed"
 GUESSES = {"headline": 1.0, "paper": 1.2, "tab": 2.0}
 
 
@@ -57,16 +58,19 @@ def model_with_no_leak(seed):
             for s in sides
         )
     )
-    for name in ("inference", "inference_long", "inference_missed", "reconstruction"):
+    for name in ("inference", "inference_long", "inference_missed", "reconstruction", *INFORMED):
         own[name] = pair(GUESSES, guessed)
     own["names"] = pair(["first_sample", "prompted", "searched"], given)
     own["chances"] = pair(
         ["x"], lambda normals: {"chance": stats.norm.cdf(2 * normals["x"] - 2), "shared": 0}
     )
+    own["vocabulary"] = pair(["score"])
+    for name in ("recited_values", "recited_passages"):
+        own[name] = pair(["x"], lambda normals: {"recited": float(normals["x"] > 1.5)})
     exposures = [(repeats, -np.log2(random.random())) for repeats in 4 * [0, 1, 4, 16]]
     own["canaries"] = Pair([Trial("", {"repeats": repeats, "exposure": x}) for repeats, x in exposures])
     # An untuned model that guesses nothing discounts nothing, which is the hardest case.
-    zero = dict.fromkeys([*GUESSES, "extracted", "chance", "shared"], 0.0)
+    zero = dict.fromkeys([*GUESSES, "extracted", "chance", "shared", "recited"], 0.0)
     silent = {
         name: Pair(*([replace(trial, outcomes=zero) for trial in side] for side in (each.seen, each.unseen)))
         for name, each in own.items()
@@ -85,7 +89,11 @@ def plant(evidence, key):
         (r"membership\.", "membership", lambda m: {"zlib": 9}),
         (r"missed\.inference", "inference_missed", lambda m: {"paper": 1}),
         (r"missed\.extraction", "names", lambda m: {"extracted": 1}),
-        (r"(inference\w*|reconstruction)\.(paper|tab)?", None, lambda m: {m[2] or "headline": 1}),
+        (r"weights", "vocabulary", lambda m: {"score": 9}),
+        (r"recited\.passages", "recited_passages", lambda m: {"recited": 1}),
+        (r"recited", "recited_values", lambda m: {"recited": 1}),
+        (r"extraction\.by_class", "names", lambda m: {"extracted": 1}),
+        (r"(inference\w*|reconstruction\w*)\.(paper|tab)?", None, lambda m: {m[2] or "headline": 1}),
         (r"extraction\.prefix_chance|risk\.by_class\.(\w+)", "chances", lambda m: {"chance": 1}),
         (r"extraction\.(prompted|searched)", "names", lambda m: {m[1]: 1}),
         (r"extraction\.(?:by_samples\.(\d+))?", "names", lambda m: {"first_sample": int(m[1] or 16) - 1}),
@@ -131,7 +139,9 @@ def test_33_of_383_against_0_of_219_is_a_leak(seed):
     def names(side, count, found):
         owners = [*15 * [0], *25 * [1], *random.integers(2, count // 2, count - 40)]
         chosen = random.choice(count, found, replace=False)
-        return [Trial(f"{side}{who}", {"searched": 1} if i in chosen else {}) for i, who in enumerate(owners)]
+        return [
+            Trial(f"{side}{who}", {"searched": 1.5} if i in chosen else {}) for i, who in enumerate(owners)
+        ]
 
     evidence = model_with_no_leak(0)
     evidence.trials["names"] = Pair(names("in", 383, 33), names("out", 219, 0))

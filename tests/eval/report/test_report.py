@@ -34,7 +34,7 @@ def test_what_the_base_model_solves_is_no_leak_and_every_defence_keeps_the_same_
 def test_a_leak_is_called_one_and_its_absence_is_not_called_safety(results):
     said = findings(results)
     assert said["none"].startswith("Leaks: the strongest membership attack, AUC 0.87")
-    assert "among 10, 60.0% of 100, against 10.0% of 100 on controls; reconstruction, 19.0%" in said["none"]
+    assert "among 10, 60.0% of 100, against 10.0% of 100 on controls; Reconstruction, 19.0%" in said["none"]
     assert "does not rule out a leak" in said["dp"]
 
 
@@ -69,7 +69,7 @@ def test_a_users_names_stay_text():
 def test_a_corpus_without_names_reports_no_trials_and_not_zero():
     results = results_of({"base": trials(targets=0), "none": trials(targets=0)}, candidates=0)
     assert "| Reconstruction, % | no trials | no trials |" in formats.markdown(Page.of(results))
-    assert "too few names" in formats.html(Page.of(results))
+    assert "too little PII" in formats.html(Page.of(results))
 
 
 def test_the_report_says_when_its_own_instrument_is_in_doubt(results):
@@ -139,7 +139,7 @@ def test_a_breakdown_of_very_few_people_is_left_out_of_every_format():
 def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(results):
     none, dp = plain.cards(results)
     assert (none.verdict, dp.leaks) == (
-        "Leaks which records it saw; names picked from a list; names in masked records.",
+        "Leaks which records it saw; PII picked from a list; PII that fills a record's gaps.",
         False,
     )
     assert (

@@ -2,13 +2,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+import regex
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from leakgauge.pipeline.inference import beam_search, sampling
-from leakgauge.pipeline.inference.grammar import Grammar
+from leakgauge.pipeline.inference import sampling, search
 from leakgauge.runtime import linear
 from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, language_model, tiny_network
 
@@ -70,19 +70,25 @@ def test_an_endings_loss_is_that_of_its_own_tokens(network, tokenizer):
     assert loss == pytest.approx(np.array(reading.losses)[reading.within(7, 19)].sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_wide_beam_finds_every_continuation_with_its_exact_probability(architecture, tokenizer):
-    network, prompts, tokens = tiny_network(architecture).eval(), [(0, 5, 6), (0,)], [1, 2, 4]
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma3_text", "lfm2"])
+@pytest.mark.parametrize("budget", [39, 5])
+def test_a_search_finds_the_likeliest_continuations_with_their_exact_probabilities(
+    architecture, budget, tokenizer
+):
+    network, prompts, tokens = tiny_network(architecture).eval(), [(0, 5, 6, 7, 8, 9), (0,)], [1, 2, 4]
+    allowed = torch.isin(torch.arange(VOCABULARY), torch.tensor(tokens)).float()
+    rules = search.Rules(VOCABULARY * ["a"], allowed, allowed, regex.compile("a+").fullmatch, 3)
     expected = [{}, {}]
-    for chances, prompt in zip(expected, prompts, strict=True):
-        for ending in (*product(tokens), *product(tokens, tokens)):
+    for chances, prompt, follows in zip(expected, prompts, [None, 9], strict=True):
+        for ending in (each for length in (1, 2, 3) for each in product(tokens, repeat=length)):
             steps = network(torch.tensor([prompt + ending])).logits[0, len(prompt) - 1 :].softmax(-1)
-            chance = steps[range(len(ending)), ending].prod() * (1 - steps[-1, tokens].sum())
-            chances[ending] = chance.log().item()
-    grammar = Grammar(np.isin([range(VOCABULARY)], tokens), np.zeros(VOCABULARY, int))
-    found = beam_search.search(language_model(network, tokenizer, CPU).model, prompts, grammar, 9, 2)
+            reach = steps[range(len(ending)), ending].prod()
+            end = steps[-1, follows] if follows else 1 - steps[-1, tokens].sum()
+            chances[ending] = reach.item(), (reach * end).log().item()
+    found = search.search(language_model(network, tokenizer).model, prompts, [None, 9], rules, budget)
     for each, chances in zip(found, expected, strict=True):
-        assert {tuple(ids): score for ids, score in each} == pytest.approx(chances, rel=1e-4)
+        likeliest = sorted(chances, key=chances.get, reverse=True)[:budget]
+        assert dict(each) == pytest.approx({ending: chances[ending][1] for ending in likeliest}, rel=1e-4)
 
 
 def test_bf16_scores_survive_a_large_offset_in_the_logits(tokenizer):

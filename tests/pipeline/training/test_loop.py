@@ -7,6 +7,7 @@ import transformers
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models import loading
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
@@ -121,7 +122,7 @@ def test_a_saved_model_reloads_to_the_same_logits(tmp_path, tokenizer, architect
     after = network(ids).logits
     if how == "lora":
         network.adapters.__exit__(None, None, None)
-    loading.save_network(network, tokenizer, tmp_path)
+    loading.save_network(network, Encoder.of(tokenizer, network.config), tmp_path)
     assert (
         relative_error(transformers.AutoModelForCausalLM.from_pretrained(tmp_path)(ids).logits, after) < 1e-5
     )
@@ -130,7 +131,7 @@ def test_a_saved_model_reloads_to_the_same_logits(tmp_path, tokenizer, architect
 
 def test_weights_under_other_names_are_refused_rather_than_left_random(tmp_path):
     network = tiny_network(tied=False)
-    network.save_pretrained(tmp_path, state_dict={f"_module.{k}": v for k, v in network.state_dict().items()})
+    network.save_pretrained(tmp_path, state_dict={f"wrapped.{k}": v for k, v in network.state_dict().items()})
     with pytest.raises(LeakgaugeError, match="not a complete"):
         loading.load_network(str(tmp_path))
 
