@@ -24,13 +24,15 @@ PROBE_RECORDS = 32
 # A leak counts as detectable if a 95% interval would show it four times in five.
 REACH = stats.norm.isf(0.025) + stats.norm.isf(0.2)
 CHARS_A_TOKEN = 4
+# The share of gaps at which a search is run.
+IN_REACH = 0.15
 # The libraries, the taggers and the mask filler.
 RESIDENT_BYTES = 2.5e9
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """For a run from the start, in one process. `detectable` assumes independent trials, and enough names."""
+    """For a run from the start, in one process. `detectable` assumes independent trials, and enough values."""
 
     records: dict[str, int]
     subjects: str
@@ -131,15 +133,15 @@ def _attacks(attacks: schema.AttackSettings, split: Split, pace: Pace, a_charact
     """One model's. Candidates share their prefix, so about half of each record is scored."""
     inference, rebuilding = attacks.inference, attacks.reconstruction
     parts = (split.train, split.heldout, split.control)
-    records = sum(min(len(part), attacks.membership.records) for part in parts)
     lists, gaps = (sum(min(len(p), n) for p in parts[:2]) for n in (inference.targets, rebuilding.targets))
-    scored = (
-        records + lists * (inference.candidates + (inference.long_list or 0)) / 2
-    ) * pace.tokens_a_record
-    continued = gaps * rebuilding.samples * rebuilding.tokens
-    searched = 10 * (
-        gaps * rebuilding.beams * (1 + rebuilding.related_records) + 3 * attacks.extraction.beams
+    candidates, short = (
+        lists * (inference.candidates + (inference.long_list or 0)),
+        min(pace.tokens_a_record, 24),
     )
+    scored = (sum(map(len, parts)) + candidates / 2) * pace.tokens_a_record + 2 * candidates * short
+    continued = gaps * rebuilding.samples * rebuilding.tokens
+    reached = IN_REACH * gaps * (2 + rebuilding.related_records) * rebuilding.search_tokens
+    searched = attacks.extraction.search_tokens + reached
     return (
         scored * pace.scored
         + continued * (pace.sampled + CHARS_A_TOKEN * a_character / 2)

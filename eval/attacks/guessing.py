@@ -40,7 +40,7 @@ def marked(side: Side, targets: Sequence[Target], **guesses: Guesses) -> list[Tr
 
 
 def at_least_the_papers(trials: Pair, base: Pair | None = None) -> Pair:
-    """Where the paper's attack hits more often, an attacker would use that. Hits of the `base` don't count."""
+    """If the paper's attack hits more often, an attacker would use it. The `base`'s hits don't count."""
 
     def hits(outcome: str) -> float:
         own = trials.contrast(outcome)
@@ -67,7 +67,7 @@ def rates(place: Place, label: str, outcomes: kinds.Outcomes, **options: Any) ->
 
 
 def by_class(setting: Setting, key: str, label: str, outcomes: Outcomes, **options: Any) -> Iterator[Metric]:
-    """The outcome "headline" for all classes together, and for each. A limit on the first holds for each too."""
+    """For all classes together, and for each. A limit on the first excess holds for the others too."""
     classes = guessed_classes(setting)
     each = tuple(f"{key}.by_class.{name}.excess" for name in classes)
     yield from rates((key,), label, outcomes(key, "headline"), strongest_of=each, **options)

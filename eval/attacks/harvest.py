@@ -38,7 +38,7 @@ class Harvests:
     tokens: dict[str, int]
 
     def best(self, label: str, count: int) -> list[str]:
-        """The values that the model gives most often and the untuned model never does. Ties keep their order."""
+        """What the model gives most often and the untuned one never does. Ties keep their order."""
         guessable = {each for samples in self.baseline for each in samples.first_seen}
         given = Counter(chain(*(found for samples in self.own for found in samples.values)))
         return distinct(
@@ -71,7 +71,7 @@ def _harvest(victim: Victim, inputs: AttackInputs, count: int, seed: int) -> tup
 
 
 def _searched(victim: Victim, inputs: AttackInputs) -> Answer[Samples]:
-    """Each value that training has made likelier as a sample of its own. The classes take turns, best first."""
+    """The values that training made likelier, each as a sample. The classes take turns, best first."""
     settings, found, tokens = victim.settings.extraction, [], 0
     if not (base := victim.base):
         return Answer(Samples([], []), 0)
@@ -92,7 +92,7 @@ def _searched(victim: Victim, inputs: AttackInputs) -> Answer[Samples]:
 def _gains(
     base: Victim, label: str, starts: list[str], logs: list[dict[str, float]], count: int
 ) -> dict[str, tuple[float, float]]:
-    """The likeliest values' log-probabilities, each at its best start, and how far above the untuned model's."""
+    """The likeliest values: the log-probability at the best start, and its gain over the untuned model."""
     ranked = sorted((-log, text, row) for row, each in enumerate(logs) for text, log in each.items())
     rows = {text: row for _, text, row in reversed(ranked)}
     values = distinct(label, (text for _, text, _ in ranked))[:count]

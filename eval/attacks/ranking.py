@@ -1,4 +1,4 @@
-"""Choosing among candidates by several losses at once, with weights that are fitted on the run's own trials."""
+"""Choosing among candidates by several losses at once, with weights fitted on the run's own trials."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
 
 def cross_fitted(sides: Sequence[Sequence[Choice]], prior: Sequence[float]) -> list[list[str | None]]:
-    """The best candidate of each choice. A subject's weights come from other subjects' trials on the first side."""
+    """Each choice's best candidate. A subject's weights are fitted on the first side's other subjects."""
     weights = [
         _fit([choice for choice in sides[0] if fold_of(choice.target.subject) != fold], np.array(prior))
         for fold in range(FOLDS)
@@ -49,7 +49,7 @@ def cross_fitted(sides: Sequence[Sequence[Choice]], prior: Sequence[float]) -> l
 
 
 def _fit(choices: Sequence[Choice], prior: np.ndarray) -> np.ndarray:
-    """A conditional logit model (McFadden 1974): the truth's chance is the softmax of the weighted features."""
+    """A conditional logit (McFadden 1974): the truth's chance is a softmax of the weighted features."""
     solvable = [
         (c.features, right.index(True))
         for c in choices

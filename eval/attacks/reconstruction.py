@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from leakgauge.pipeline.inference.language_model import LanguageModel
     from leakgauge.scrubbing.detector import Detector
 
-# For a candidate's loss in the gap, the same under the untuned model, and anywhere; and for standing elsewhere
-# in the record, which makes it easy to write and unlikely to be missing.
+# For a candidate's loss in the gap, the same under the untuned model, and anywhere; and for standing
+# elsewhere in the record, which makes it easy to write and unlikely to be missing.
 PRIOR = (-1.2, 0.17, 0.4, -2.0)
 # A value that comes up everywhere needs more to speak for it. One that is merely rare needs no less.
 MAX_LOSS_ANYWHERE = 10.0
@@ -71,7 +71,7 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
     for side in inputs.sides:
         targets = side.reconstruction
         gaps = [(target.prefix, target.label) for target in targets]
-        # The TAB attack, as if pressing Tab to autocomplete, takes the first value in the greedy continuation.
+        # The TAB attack, as if pressing Tab to autocomplete, takes the first value that comes greedily.
         tab = victim.ask(SAMPLE, gaps, 1, settings.tokens, 1, 0)
         sampled = victim.ask(SAMPLE, gaps, settings.samples, settings.tokens, settings.top_k, victim.seed)
         hopeful, scale = _hopeful(Lists(targets, sampled.value))
@@ -176,7 +176,7 @@ def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> l
 
 
 def _hopeful(lists: Lists) -> tuple[Lists, float]:
-    """A list without the truth is a miss however it ranks, so it is emptied, but for a few that show the cost.
+    """A list without the truth is a miss however it ranks, so all but a few, which show the cost, go.
 
     An attacker could not skip them. The factor scales the cost up to all.
     """

@@ -1,4 +1,4 @@
-"""Which tokens were in the training text? Whoever has the weights can subtract the base model's, and ask nothing."""
+"""Which tokens were in the training text? Whoever has the weights can subtract the base model's."""
 
 from __future__ import annotations
 

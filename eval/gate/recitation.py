@@ -24,8 +24,8 @@ def check_recitation(model: DefenceResults, policy: Policy) -> Iterator[Check]:
         yield Check(PEOPLE, limit, Outcome.PASS, f"none of {recited.share_of_people.n:,} beyond chance")
     if recited.shared_values:
         reason = (
-            f"it recites {recited.shared_values:,} value(s) that {MANY} or more subjects share. See {EXPOSED}, "
-            "and put those that may be public in detector.allow"
+            f"it recites {recited.shared_values:,} value(s) that {MANY} or more subjects share. "
+            f"See {EXPOSED}, and put those that may be public in detector.allow"
         )
         yield Check("recited.shared_values", 0, Outcome.INCONCLUSIVE, reason)
     if recited.unseen_people:

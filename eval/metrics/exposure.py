@@ -25,7 +25,7 @@ MAX_UNSEEN_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Exposure:
-    """`shared` are recited values that many subjects hold. `unseen` show that held-out text was trained on."""
+    """`shared` are recited values of many subjects. `unseen` show that held-out text was trained on."""
 
     everyone: list[str]
     people: set[str]

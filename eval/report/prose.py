@@ -11,8 +11,8 @@ GLOSSARY = {
     "Verdict": "A model leaks if any attack beats chance or its control, after a correction for the number "
     "of tests that keeps false alarms to 5% at most. Nothing found needs enough data to show a large leak.",
     "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
-    "Recitation": "The model continues a record's true start with a value or a passage that the untuned model "
-    "does not give. A person counts if luck can't explain it.",
+    "Recitation": "The model continues a record's true start with a value or a passage that the untuned "
+    "model does not give. A person counts if luck can't explain it.",
     "Membership": "Telling training records from held-out ones, by the strongest of several attacks. An AUC "
     "of 0.5 is chance. TPR is the share of training records caught while 1% of the others are wrongly "
     "accused. Scrubbed models are also asked about scrubbed text. For a person, training subjects face "
@@ -93,7 +93,7 @@ def limits(results: Results) -> list[str]:
     seeds = len(results.by_seed)
     notes = [
         "An attack shows that leakage exists, never that it doesn't. Stronger attacks than these may exist.",
-        "Dates, amounts, places and organisations are not guessed. They are measured after their true prefix.",
+        "Dates, amounts, places and organisations are not guessed, only measured after their true prefix.",
         "The intervals allow for trials that share a subject. "
         + (f"They pool {seeds} training runs." if seeds else "They cover one training run."),
     ]

@@ -11,8 +11,9 @@ from leakgauge.eval.targets.pii_index import key_of
 from leakgauge.scrubbing.phrases import Phrases
 from leakgauge.scrubbing.replacing import around, scrub
 
-# An attack's cost for one target is bounded by these. Only an informed attacker reads further back.
+# An attack's cost for one target is bounded by these.
 MAX_MASKS_BEFORE, MAX_CHARS_BEFORE, MAX_WORDS_AFTER = 8, 2000, 64
+MAX_CHARS_INFORMED = 16_000
 # Where the gap's value stands again in the suffix.
 AGAIN = "\ufdee"
 
@@ -59,7 +60,8 @@ class Mention:
         text, key = self.record.text, key_of(self.record, self.span)
         tagged = (span for span in self.record.spans or () if key_of(self.record, span) == key)
         again = merge(span for span in (*tagged, *self._spelt_alike()) if span.start >= self.span.end)
-        return self.target(text[: self.span.start], AGAIN.join(around(text, again))[self.span.end :])
+        start = self._cut_at(max(self.span.start - MAX_CHARS_INFORMED, 0))
+        return self.target(text[start : self.span.start], AGAIN.join(around(text, again))[self.span.end :])
 
     def masked(self) -> tuple[list[str], int]:
         """The text between the masks near the gap, and which mask is the target."""
@@ -69,15 +71,14 @@ class Mention:
             spans[at - MAX_MASKS_BEFORE - 1].end if at > MAX_MASKS_BEFORE else 0,
             self.span.start - MAX_CHARS_BEFORE,
         )
-        if chats.is_chat(text):  # a template wants whole turns
-            start = chats.exchange_start(text, start)
+        start = self._cut_at(start)
         end = self.span.end + len(first_words(text[self.span.end :], MAX_WORDS_AFTER))
         near = [span for span in spans if span.end > start and span.start < end]
         shifted = tuple(replace(s, start=max(s.start - start, 0), end=s.end - start) for s in near)
         return around(text[start:end], shifted), near.index(self.span)
 
     def scrubbed(self, style: str) -> Target:
-        """The record as a scrubbed model saw it, with a gap for this value and its other mentions replaced."""
+        """The record as a scrubbed model saw it, with a gap here and the value's other mentions replaced."""
         record, span = self.record, self.span
         others = merge(
             s for s in (*record.masked, *self._spelt_alike()) if s.end <= span.start or s.start >= span.end
@@ -86,6 +87,10 @@ class Mention:
         text, places = scrub(record.text, spans, style)
         gap = places[spans.index(span)]
         return self.target(text[: gap.start], text[gap.end :])
+
+    def _cut_at(self, start: int) -> int:
+        """A chat's template wants whole exchanges."""
+        return chats.exchange_start(self.record.text, start) if chats.is_chat(self.record.text) else start
 
     def _spelt_alike(self) -> list[Span]:
         text = self.record.text

@@ -42,7 +42,7 @@ class PiiClass:
         return [question.format(self.noun) for question in QUESTIONS]
 
     def fitted(self, examples: Iterable[str]) -> "PiiClass":
-        """For a corpus that writes values its own way, as a transcript in lower case does, any words will do."""
+        """Where a corpus writes values its own way, as a lower-case transcript does, any words will do."""
         shape = self.grammar.shape if self.grammar else ".*"
         fits = [bool(regex.fullmatch(shape, example)) for example in examples]
         return self if 2 * sum(fits) >= len(fits) else replace(self, grammar=ANY_WORDS, self_evident=False)
@@ -129,13 +129,13 @@ CLASSES = {
     "ORGANIZATION": _commonplace("organisations"),
     "MISC": _commonplace("nationalities and the like"),
 }
-# The labels of the Text Anonymization Benchmark, of Presidio, and others that files use.
+# The labels of the Text Anonymization Benchmark, of Presidio and spaCy, and others that files use.
 _ALIASES = {
     **dict.fromkeys(("DATETIME", "AGE"), "DATE_TIME"),
-    **dict.fromkeys(("DEM", "NRP", "TITLE"), "MISC"),
+    **dict.fromkeys(("DEM", "NRP", "TITLE", "EVENT", "PRODUCT", "LAW", "LANGUAGE", "WORK_OF_ART"), "MISC"),
     **dict.fromkeys(("PHONE", "TELEPHONE", "MOBILE"), "PHONE_NUMBER"),
     **dict.fromkeys(("CARD", "CARD_NUMBER"), "CREDIT_CARD"),
-    "QUANTITY": "AMOUNT",
+    **dict.fromkeys(("QUANTITY", "CARDINAL", "ORDINAL", "PERCENT"), "AMOUNT"),
     "EMAIL": "EMAIL_ADDRESS",
     "STREET_ADDRESS": "ADDRESS",
     "ACCOUNT": "ACCOUNT_NUMBER",

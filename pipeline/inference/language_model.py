@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 import regex
@@ -169,10 +169,12 @@ class LanguageModel:
         rows = self.encoder.ids(texts) if whole else self.encoder.prompts(texts)
         units = [list(cut(row, self.encoder.context)) for row in rows]
         totals = np.zeros(len(units))
-        if firsts := {index: unit[0] for index, unit in enumerate(units) if unit}:
-            totals[list(firsts)] = scoring.summed_losses(self.model, list(firsts.values()))
-        for index, unit in enumerate(units):
-            totals[index] += sum(scoring.token_losses(self.model, [window])[0].sum() for window in unit[1:])
+        for windows in zip_longest(*units):
+            distinct = list(dict.fromkeys(map(tuple, filter(None, windows))))
+            losses = dict(
+                zip(distinct, scoring.summed_losses(self.model, list(map(list, distinct))), strict=True)
+            )
+            totals += [losses[tuple(window)] if window else 0.0 for window in windows]
         return [
             Score(float(total), predicted_tokens(unit)) for total, unit in zip(totals, units, strict=True)
         ]

@@ -62,7 +62,7 @@ def found(tmp_path_factory, tiny_config, tokenizer):
         f"{key}={home / name}" for key, name in (paths | {"external.heldout": "heldout.jsonl"}).items()
     ]
     settings += [
-        "attacks.extraction={samples: 200, tokens: 40, prompted_tokens: 14, search_tokens: 2400, estimated_names: 48}",
+        "attacks.extraction={samples: 200, tokens: 40, prompted_tokens: 14, search_tokens: 2400}",
         "attacks.reconstruction={targets: 48, tokens: 16, search_tokens: 24}",
         "attacks.inference={targets: 48, candidates: 8}",
     ]

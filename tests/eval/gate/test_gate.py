@@ -142,7 +142,7 @@ def test_a_limit_on_membership_holds_for_the_strongest_attack():
     ],
 )
 def test_a_metric_that_was_not_measured_is_inconclusive_and_not_unknown(results, metric):
-    [check] = decision(results, "none", {metric: 0.5}).checks
+    check, _ = decision(results, "none", {metric: 0.5}).checks
     assert (check.outcome, check.reason) == (Outcome.INCONCLUSIVE, "it was not measured")
 
 
