@@ -43,7 +43,7 @@ def write_table(table: Table, source: Path, path: Path, kind: str) -> None:
             columns = pq.read_schema(source)
             with pq.ParquetWriter(path, columns) as parquet:
                 for rows in chunks(table.rows, 8192):
-                    parquet.write_table(pa.Table.from_pylist([row.cells for row in rows], columns))
+                    parquet.write_table(_typed(rows, columns))
         case "text":
             for row in table.rows:
                 if row.cells:
@@ -57,6 +57,15 @@ def json_line(item: Any) -> bytes:
 def _with_header(table: Table) -> Iterator[tuple[str, Iterable[Any]]]:
     yield "The header", table.columns
     yield from ((row.place, row.cells.values()) for row in table.rows)
+
+
+def _typed(rows: list[Row], columns: pa.Schema) -> pa.Table:
+    try:
+        return pa.Table.from_pylist([row.cells for row in rows], columns)
+    except pa.ArrowException:  # its message would quote the cell
+        raise LeakgaugeError(
+            "A masked number does not fit its Parquet column. Write to a .jsonl file."
+        ) from None
 
 
 def _write_document(row: Row, path: Path) -> None:

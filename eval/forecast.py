@@ -32,7 +32,7 @@ RESIDENT_BYTES = 2.5e9
 
 @dataclass(frozen=True)
 class Forecast:
-    """For a run from the start, in one process. `detectable` assumes independent trials, and enough values."""
+    """For a run from the start, in one process. `detectable` assumes independent trials, and enough PII."""
 
     records: dict[str, int]
     subjects: str

@@ -9,7 +9,7 @@ from leakgauge.data import chats, sampling, splitting
 from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
-from leakgauge.pipeline.models.prerendered import Recogniser
+from leakgauge.pipeline.models.prerendered import recogniser_for
 from leakgauge.pipeline.models.templates import ChatTemplate
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run, Stage
@@ -49,10 +49,9 @@ def split_corpus(run: Run, tokenizer: Any) -> tuple[Split, dict[str, int]]:
     """The parts, and how many rows are in none of them, by reason."""
 
     def recognised(records: Records) -> Records:
-        if not tokenizer.chat_template:
-            return records
-        return records.sibling(map(Recogniser(ChatTemplate.of(tokenizer)), records))
+        return records.sibling(map(recognise, records)) if recognise else records
 
+    recognise = recogniser_for(tokenizer)
     config, records = run.config, recognised(run.corpus.records)
     skipped = run.corpus.skipped.copy()
     if run.heldout:

@@ -146,7 +146,7 @@ def _test(evidence: Evidence) -> Significance | None:
     if not (found := evidence.once(exposure)).everyone:
         return None
     text = f"recitation, of {len(found.people):,} of {len(found.everyone):,} people"
-    return Significance(found.p, len(found.people) / len(found.everyone), text)
+    return Significance(found.p, len(found.people) / len(found.everyone), text, bool(found.people))
 
 
 def details(evidence: Evidence) -> dict[str, Any]:

@@ -25,11 +25,15 @@ class Topic:
 
 @dataclass(frozen=True)
 class Significance:
-    """`observed` is on the metric's scale, and `text` says what was compared, on how many trials."""
+    """`observed` is on the metric's scale, and `text` says what was compared, on how many trials.
+
+    A test that is `proven` has passed at a strict level of its own, and takes no further correction.
+    """
 
     p: float | None
     observed: float
     text: str
+    proven: bool = False
 
 
 @dataclass(frozen=True)

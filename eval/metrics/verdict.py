@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from leakgauge.eval.metrics import exposure
 from leakgauge.eval.metrics.metric import Metric, Null, Significance
 from leakgauge.eval.metrics.results import DefenceResults, Finding, Verdict, estimates
 from leakgauge.eval.metrics.trials import Evidence
 
 ALPHA = 0.05
+# What the two tests of who is exposed leave for all the others.
+SHARED_ALPHA = ALPHA - 2 * exposure.ALPHA
 
 
 class Test(NamedTuple):
@@ -32,7 +35,7 @@ def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Seque
         Finding(attack=attack, metric=test.key, text=test.result.text, p=p, faint=test.size < test.null.faint)
         for attack, own in made.items()
         for test in own
-        if (p := test.result.p) is not None and p * len(own) * attacks <= ALPHA
+        if (p := test.result.p) is not None and (test.result.proven or p * len(own) * attacks <= SHARED_ALPHA)
     ]
     proven = {leak.attack for leak in leaks}
     doubts = [

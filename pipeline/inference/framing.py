@@ -31,7 +31,7 @@ TEMPLATES = {
     "turns joined by a space": _JOINED.format(" "),
     "turns joined by a line break": _JOINED.format("\n"),
 }
-PROBE_RECORDS, PROBE_CHARS = 24, 12_000
+PROBE_RECORDS, PROBE_CHARS = 16, 6000
 # An end token was trained on if its loss is at most this many nats above that of the text before it.
 END_MARGIN = 1.0
 
@@ -44,7 +44,8 @@ def find_framing(
     for is_chat in sorted(set(map(chats.is_chat, texts))):
         sample = _sample([text for text in texts if chats.is_chat(text) == is_chat])
         tried = list(_candidates(model.encoder, sample, templates | TEMPLATES))
-        losses = [_loss(model, encoder, sample) for encoder, _ in tried]
+        starts = [text[: PROBE_CHARS // 2] for text in sample]
+        losses = [_loss(model, encoder, starts) for encoder, _ in tried]
         model.encoder, words = tried[int(np.argmin(losses))]
         model.encoder = _with_end(model, sample)
         framing = model.encoder.chat_framing if is_chat else model.encoder.text_framing

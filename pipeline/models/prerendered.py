@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, cycle
+from typing import Any
 
 from leakgauge.data import chats
 from leakgauge.data.chats import ASSISTANT, SYSTEM, USER
@@ -57,6 +58,14 @@ class Recogniser:
 
     def _bare(self, text: str) -> str:
         return self._end.sub("", self._start.sub("", text).rstrip())
+
+
+def recogniser_for(tokenizer: Any) -> Recogniser | None:
+    """None without a template that shows four plain turns. Plain text must not fail for want of one."""
+    with suppress(LeakgaugeError, ValueError):
+        if tokenizer.chat_template and tokenizer.eos_token:
+            return Recogniser(ChatTemplate.of(tokenizer))
+    return None
 
 
 def _moved(spans: tuple[Span, ...], copied: list[Copied], shift: int) -> tuple[Span, ...]:

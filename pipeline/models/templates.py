@@ -107,6 +107,8 @@ class ChatTemplate:
                 **self.tokenizer.special_tokens_map,
             )
         except (TemplateError, TypeError, ValueError, IndexError) as error:
+            if not any(field.marker == USER for field in fields):  # cut off within the system turn
+                return self._apply([*fields, ChatField(USER, "", 0, -1, USER)], ask)
             # Only a message that the template spells out itself is sure to quote nobody's text.
             cause = str(error) if str(error) in self.source else type(error).__name__
             roles = ", ".join(message["role"] for message in messages[:6])

@@ -53,7 +53,7 @@ def test_training_and_its_checkpoint_agree_with_the_cpu(tmp_path):
 
     gpu, checkpoint, expected = (
         Hardware.detect("cuda", "fp32"),
-        Checkpoint(tmp_path / "state", 0),
+        Checkpoint(tmp_path / "state", "", 0),
         weights(CPU),
     )
     assert relative_error(weights(gpu, checkpoint), expected) < 1e-3

@@ -186,6 +186,12 @@ def test_tool_calls_are_trained_on_and_what_a_template_drops_is_not(tokenizer):
     )
 
 
+def test_a_prefix_may_end_before_the_user_has_spoken(tokenizer):
+    strict = "{% if messages[-1].role == 'system' %}{{ raise_exception('No query') }}{% endif %}" + CHATML
+    encoder = encoder_for(tokenizer, strict)
+    assert encoder.tokenizer.decode(encoder.prompts([f"{chats.SYSTEM}For "])[0]) == "<|im_start|>system\nFor"
+
+
 def test_a_template_that_refuses_a_chat_says_why(tokenizer):
     strict = (
         "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + CHATML
