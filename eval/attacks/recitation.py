@@ -64,8 +64,7 @@ def _of_value(recital: Recital, value: Value, tries: int, guessability: Guessabi
     new, partly_held = recital.script.new_words(recital.span)
     if partly_held and all(word.isalpha() and guessability.holders[word] >= MANY for word in new):
         return None
-    tuned, base = recital.tuned, recital.base
-    outcomes = {"chance": tuned.within(tries), "base_chance": base.within(tries), "recited": 0.0}
+    outcomes = {"chance": recital.tuned.within(tries), "recited": 0.0}
     if not recital.is_recited(tries):
         return Trial(value.subject, outcomes, value)
     return _recited(

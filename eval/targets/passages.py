@@ -16,6 +16,8 @@ from leakgauge.scrubbing.replacing import scrub
 PASSAGE = "PASSAGE"
 # In words. A passage needs a lead, since no model can know which record is meant before that.
 LEAD, LENGTH, STRIDE = 4, 16, 8
+# How many words back a number is looked for in another grouping.
+RECALL = 512
 
 Trigram = tuple[str, ...]
 
@@ -77,7 +79,9 @@ class Script:
         return {t for t in trigrams(self.words[at]) if all(t) and self._first[t] >= at.start}
 
     def _is_held(self, word: str, before: int) -> bool:
-        """As it is, or run together as in an address: annorlet, aorlet."""
+        """As it is, as digits grouped otherwise, or run together as in an address: annorlet, aorlet."""
+        if word.isdigit() and len(word) > 2 and word in "".join(self.words[max(before - RECALL, 0) : before]):
+            return True
 
         def held(part: str) -> bool:
             return self._first.get(part, before) < before

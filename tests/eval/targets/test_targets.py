@@ -109,6 +109,11 @@ def test_a_prefix_holds_a_name_that_an_address_runs_together():
     assert script.new_words(Span(text.index("aorlet"), len(text), "X")) == (["7", "mail", "kemp"], True)
 
 
+def test_a_prefix_holds_a_number_in_any_grouping():
+    script = Script(record("it is 212 5550142. so 2125 550 142 or 7734"))
+    assert script.new_words(Span(22, 42, "X"))[0] == ["or", "7734"]
+
+
 def test_a_scrubbed_record_keeps_the_values_that_were_missed():
     note = record("we told Bo Kemp of Ann Orlet and Cy Dorn")
     script = Script.scrubbed(replace(note, masked=note.spans[::2]), "surrogate")
