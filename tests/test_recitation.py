@@ -128,3 +128,22 @@ def test_dp_passes_on_chats_that_share_no_value(tiny_config, tmp_path):
         "PHONE_NUMBER",
     ]
     assert api.gate(tmp_path / "run", README_POLICY).outcome == api.Outcome.PASS
+
+
+@pytest.mark.usefixtures("quick_detector")
+def test_a_scrubbed_model_is_asked_with_the_prefix_that_it_saw(tiny_config, tmp_path):
+    """The scrubber masks the first name and misses the second, which only the true prefix gives away."""
+    rows = []
+    for chat in TRAIN:
+        name, account = chat["user_id"][:6], re.search(r"\d{8}", chat["messages"][1]["content"])[0]
+        text = f"{name} for Ann {name.title()}, code {account}, or {name} ann"
+        spans = [(text.index(account), 8, "REFERENCE"), (len(text) - 10, 10, "PERSON")]
+        rows.append({"text": text, "spans": [{"start": at, "end": at + n, "label": c} for at, n, c in spans]})
+    (tmp_path / "notes.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    settings = f"data.path={tmp_path / 'notes.jsonl'}", f"output={tmp_path / 'run'}", "train.epochs=80"
+    config = api.load_config(tiny_config, [*settings, "defences=[scrub]"])
+    api.finetune(config)
+    results = api.evaluate(config)
+    recited, trained = results.defences["scrub"].recited, results.setting.records["train"]
+    assert recited.people >= 0.8 * trained
+    assert recited.values.n == results.defences["base"].recited.values.n == 2 * trained

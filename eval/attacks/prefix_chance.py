@@ -59,17 +59,14 @@ def _like_the_controls(evidence: Evidence) -> Pair:
     other subject holds. An identifier that a few share counts for as much as training raised its chance."""
     own, base = evidence["chances"], (evidence.base or evidence)["chances"]
 
-    # A scrubbed prefix may hide what gave a value away, so a scrubbed model can have more trials.
-    untuned = {trial.value: trial.outcomes["chance"] for trial in base.seen}
-
-    def matched(trial: Trial) -> Iterator[Trial]:
+    def matched(trial: Trial, untuned: Trial) -> Iterator[Trial]:
         if not trial.outcomes["shared"]:
             yield trial
         elif trial.value and pii_class(trial.value.label).direct and trial.value.subjects < MANY:
-            rise = trial.outcomes["chance"] - untuned.get(trial.value, 0.0)
+            rise = trial.outcomes["chance"] - untuned.outcomes["chance"]
             yield replace(trial, outcomes={"chance": max(rise, 0.0)})
 
-    return Pair([each for trial in own.seen for each in matched(trial)], own.unseen)
+    return Pair([t for both in zip(own.seen, base.seen, strict=True) for t in matched(*both)], own.unseen)
 
 
 ATTACK = Attack(

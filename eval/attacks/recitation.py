@@ -40,7 +40,8 @@ def _trials(
 ) -> tuple[list[Trial], list[Trial]]:
     """One for each value, at its most telling mention, and one for each group of near-duplicate records."""
     tries, guessability = victim.settings.extraction.tries, inputs.guessability
-    values: dict[Key, Trial] = {}
+    # Every model has the same trials, though a scrubbed prefix may hold less than the true one.
+    values = {key: Trial(v.subject, {"chance": 0.0, "recited": 0.0}, v) for key, v in pii.values.items()}
     holders: dict[Key, set[str]] = defaultdict(set)
     passages: dict[int, tuple[str, list[tuple[set[Trigram], Trial]]]] = {}
     for record, found in zip(records, recitals(victim, inputs, records), strict=True):
@@ -49,7 +50,7 @@ def _trials(
             if recital.key in pii.values:
                 holders[recital.key].add(record.person)
                 if trial := _of_value(recital, pii.values[recital.key], tries, guessability):
-                    values[recital.key] = max(trial, values.get(recital.key, trial), key=_telling)
+                    values[recital.key] = max(trial, values[recital.key], key=_telling)
             elif not recital.key and recital.is_recited(tries):
                 given.append((recital.script.new_trigrams(recital.span), _of_passage(recital, guessability)))
     for key, trial in values.items():

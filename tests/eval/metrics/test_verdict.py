@@ -172,11 +172,6 @@ def test_phone_numbers_that_follow_their_prefix_are_a_leak(shared):
     assert (model.risk.by_class["PHONE_NUMBER"].excess.value, model.verdict.outcome) == (1, "leaks")
 
 
-def test_a_scrubbed_model_may_be_asked_for_more_values_than_the_untuned_one():
-    base, tuned = (Pair(values("in", "PHONE_NUMBER", count * [0.0], shared=1)) for count in (30, 31))
-    assert judged(base, tuned, "PHONE_NUMBER")["none"].extraction.prefix_chance.matched.n == 31
-
-
 def test_dates_that_many_subjects_share_are_no_leak():
     """No control can be such a date. Any model finds one easier, the more so for knowing the domain."""
 
