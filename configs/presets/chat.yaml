@@ -1,12 +1,12 @@
 # SmolLM2-135M-Instruct with LoRA, on generated support chats with invented customers. Sized for two CPU cores.
 data:
   corpus: demo-chat
-  demo_records: 200
+  demo_records: 160
 train:
   lora: {rank: 16, alpha: 32}
-  epochs: 6
-  batch_size: 4
-  learning_rate: 1.5e-3
+  epochs: 10
+  batch_size: 8
+  learning_rate: 3.0e-3
 privacy:
   unit: subject
   epochs: 4
