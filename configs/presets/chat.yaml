@@ -4,16 +4,17 @@ data:
   demo_records: 160
 train:
   lora: {rank: 16, alpha: 32}
-  epochs: 10
+  epochs: 7
   batch_size: 8
   learning_rate: 3.0e-3
 privacy:
   unit: subject
-  epochs: 4
+  target_delta: 1.0e-5
+  epochs: 3
   learning_rate: 3.0e-3
 attacks:
   extraction: {samples: 48, baseline_samples: 96, tokens: 32, search_tokens: 2000, beams: 200,
     estimated_names: 20, estimated_slots: 2}
-  reconstruction: {targets: 24, samples: 4, tokens: 13, search_tokens: 40, beams: 8, related_records: 0,
+  reconstruction: {targets: 20, samples: 4, tokens: 13, search_tokens: 40, beams: 8, related_records: 0,
     extracted_names: 8, shortlist: 6}
-  inference: {targets: 24, candidates: 4}
+  inference: {targets: 20, candidates: 4}
