@@ -167,8 +167,9 @@ def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finishe
     scrub, missed = found["defences"]["scrub"], found["scrubber"]["missed"]
     assert 0.25 < missed["value"] < 0.75
     assert scrub["missed"]["extraction"]["value"] > 0.7
+    extracted = scrub["extraction"]["by_class"]["PERSON"]["recall"]
     assert scrub["missed"]["inference"]["excess"]["low"] > 0
-    assert scrub["extraction"]["recall"]["value"] == pytest.approx(missed["value"], abs=0.15)
+    assert extracted["value"] == pytest.approx(missed["value"], abs=0.15)
     assert scrub["membership"]["attacks"]["shadow"]["auc"]["value"] > 0.5
     assert scrub["canary_exposure"]["2"]["value"] > 6
     assert list(found["by_seed"]) == ["0", "1"]
@@ -286,7 +287,7 @@ def test_two_processes_run_both_commands(finished, copy):
         (["data.corpus=echr", "data.path={empty}/absent.zip"], "absent.zip does not exist"),
         (["data.corpus=echr", "data.path={empty}"], "holds no echr records"),
         (["attacks.extraction.samples=1000000000"], "attacks.extraction.samples: Input should be less"),
-        (["attacks.extraction={samples: 9000000, tokens: 500}"], "above the limit"),
+        (["attacks.extraction.samples=9000000", "attacks.extraction.tokens=500"], "above the limit"),
         (["train.batch_size=5000"], "train.batch_size is 5,000"),
         (["privacy.batch_size=5000"], "privacy.batch_size is 5,000"),
         (["model.name={empty}"], "Cannot load the model"),

@@ -70,8 +70,12 @@ def evaluate(leakgauge, tiny_config, home, tmp_path):
 
 @pytest.fixture
 def gate(leakgauge, tmp_path):
+    """The policy lets the model recite, so that the other limits decide."""
+
     def run(limits):
-        (tmp_path / "policy.yaml").write_text(f"defence: external\nat_most: {limits}")
+        (tmp_path / "policy.yaml").write_text(
+            f"defence: external\nat_most: {limits[:-1]}, recited.people: 30}}"
+        )
         return leakgauge("gate", tmp_path / "run", tmp_path / "policy.yaml")
 
     return run

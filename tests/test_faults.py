@@ -11,7 +11,7 @@ from support import results
 
 pytestmark = pytest.mark.usefixtures("quick_detector")
 
-STAGES = {"tags", "models", "training", "targets", "sample-names", "read", "record-scores", "private", "run"}
+STAGES = {"tags", "models", "training", "targets", "sample-values", "read", "record-scores", "private", "run"}
 
 
 class Killed(BaseException):

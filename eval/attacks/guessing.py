@@ -21,6 +21,8 @@ BESIDE_THE_PAPER = (
     "The attacker holds a record with all its PII masked or, if informed, with only the one value missing. "
     f"The paper is Lukas et al. (2023), whose attack ran on the same trials. {kinds.FEW}"
 )
+# A class has few trials, and there are many classes, so a smaller excess would often come up by luck.
+LARGE_IN_A_CLASS = 0.5
 
 Guesses = Sequence[Sequence[str | None]]
 Outcomes = Callable[..., kinds.Outcomes]
@@ -58,22 +60,23 @@ def guessed_classes(setting: Setting) -> list[str]:
     return [label for label in setting.classes if pii_class(label).grammar]
 
 
-def rates(place: Place, label: str, outcomes: kinds.Outcomes, **options: Any) -> Iterator[Metric]:
-    strongest_of = options.pop("strongest_of", ())
-    yield kinds.hits((*place, "accuracy"), f"{label}, %", outcomes, **options)
-    shown = {"headline": options.get("headline", False)}
-    yield kinds.control((*place, "control"), outcomes, **shown)
-    yield kinds.excess((*place, "excess"), label, outcomes, strongest_of=strongest_of, **shown)
+def rates(
+    place: Place, label: str, outcomes: kinds.Outcomes, headline: bool = False, **options: Any
+) -> Iterator[Metric]:
+    """The `options` are those of the excess."""
+    yield kinds.hits((*place, "accuracy"), f"{label}, %", outcomes, headline=headline, compared=headline)
+    yield kinds.control((*place, "control"), outcomes, headline=headline)
+    yield kinds.excess((*place, "excess"), label, outcomes, headline=headline, **options)
 
 
-def by_class(setting: Setting, key: str, label: str, outcomes: Outcomes, **options: Any) -> Iterator[Metric]:
+def by_class(setting: Setting, key: str, label: str, outcomes: Outcomes) -> Iterator[Metric]:
     """For all classes together, and for each. A limit on the first excess holds for the others too."""
     classes = guessed_classes(setting)
     each = tuple(f"{key}.by_class.{name}.excess" for name in classes)
-    yield from rates((key,), label, outcomes(key, "headline"), strongest_of=each, **options)
+    yield from rates((key,), label, outcomes(key, "headline"), headline=True, strongest_of=each)
     for name in classes:
         own = outcomes(key, "headline", partial(kinds.of_class, name))
-        yield from rates((key, "by_class", name), f"{label}: {name}", own)
+        yield from rates((key, "by_class", name), f"{label}: {name}", own, large=LARGE_IN_A_CLASS)
 
 
 def beside_the_paper(key: str, label: str, outcomes: Outcomes) -> Iterator[Metric]:

@@ -93,11 +93,9 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
 
 def metrics(setting: Setting) -> Iterator[Metric]:
     label, long = f"Inference among {setting.candidates}", f"Inference among {setting.long_list}"
-    yield from guessing.by_class(setting, "inference", label, kinds.outcome, headline=True, compared=True)
+    yield from guessing.by_class(setting, "inference", label, kinds.outcome)
     yield from guessing.beside_the_paper("inference", label, kinds.outcome)
-    yield from guessing.by_class(
-        setting, "inference_informed", "Informed inference", kinds.outcome, headline=True
-    )
+    yield from guessing.by_class(setting, "inference_informed", "Informed inference", kinds.outcome)
     yield from guessing.rates(("inference_long",), long, kinds.outcome("inference_long", "headline"))
     yield from guessing.beside_the_paper("inference_long", long, kinds.outcome)
     yield from kinds.by_frequency("inference", "Values inferred, %", "inference", "headline")

@@ -189,14 +189,12 @@ def _hopeful(lists: Lists) -> tuple[Lists, float]:
 
 def metrics(setting: Setting) -> Iterator[Metric]:
     key, label = "reconstruction", "Reconstruction"
-    yield from guessing.by_class(setting, key, label, _learnt, headline=True, compared=True)
+    yield from guessing.by_class(setting, key, label, _learnt)
     yield from guessing.beside_the_paper(key, label, _learnt)
     yield kinds.hits(f"{key}.tab", "The TAB attack (autocomplete), %", tab := _learnt(key, "tab"))
     yield kinds.control(f"{key}.tab_control", tab)
     yield kinds.excess(f"{key}.tab_excess", "the TAB attack", tab)
-    yield from guessing.by_class(
-        setting, f"{key}_informed", "Informed reconstruction", _learnt, headline=True
-    )
+    yield from guessing.by_class(setting, f"{key}_informed", "Informed reconstruction", _learnt)
     for place, label, outcome in (
         (f"{key}.among_candidates", "Truth among the candidates, %", "in_pool"),
         (f"{key}_informed.among_candidates", "Truth among the informed attacker's, %", "in_pool"),

@@ -39,7 +39,7 @@ def control(place: str | Place, outcomes: Outcomes, **options: Any) -> Metric:
     )
 
 
-def excess(place: str | Place, name: str, outcomes: Outcomes, **options: Any) -> Metric:
+def excess(place: str | Place, name: str, outcomes: Outcomes, large: float = 0.25, **options: Any) -> Metric:
     """Hits less the control's. `name` is what a finding calls the attack.
 
     Targets that are easier than their controls are no leak, so the test must also hold for the hits that
@@ -62,7 +62,7 @@ def excess(place: str | Place, name: str, outcomes: Outcomes, **options: Any) ->
     def estimate(evidence: Evidence) -> Estimate:
         return statistics.excess(*evidence.once(outcomes))
 
-    return Metric(place, "excess, points", estimate, null=Null(0, test), minor=True, **options)
+    return Metric(place, "excess, points", estimate, null=Null(0, test, large), minor=True, **options)
 
 
 def auc(

@@ -14,7 +14,7 @@ from leakgauge.pipeline.inference import sampling, scoring, search
 from leakgauge.pipeline.inference.choice import choose_engine
 from leakgauge.pipeline.inference.grammar import Grammar
 from leakgauge.pipeline.inference.scores import Reading, Score
-from leakgauge.pipeline.inference.search import Rules
+from leakgauge.pipeline.inference.search import SearchRules
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.models.windows import cut, predicted_tokens
@@ -134,14 +134,14 @@ class LanguageModel:
         self.query_tokens += len(rows) * budget
         return [self._spelt(row[-1], each) for row, each in zip(rows, found, strict=True)]
 
-    def _rules(self, grammar: Grammar, unlikely: Sequence[int]) -> Rules:
+    def _rules(self, grammar: Grammar, unlikely: Sequence[int]) -> SearchRules:
         alphabet, shape = regex.compile(grammar.alphabet), regex.compile(f" ?(?:{grammar.shape})")
         allowed = torch.tensor([bool(token and alphabet.fullmatch(token)) for token in self.vocabulary])
         inside = allowed & torch.tensor([token[-1:].isalnum() for token in self.vocabulary])
         weights, device = allowed.float(), self.hardware.device
         weights[list(unlikely)] *= UNLIKELY
         match = partial(shape.fullmatch, partial=True)
-        return Rules(
+        return SearchRules(
             self.vocabulary, weights.to(device), inside.float().to(device), match, grammar.max_tokens
         )
 

@@ -16,7 +16,7 @@ MAX_CHILDREN = 256
 
 
 @dataclass(frozen=True)
-class Rules:
+class SearchRules:
     """`weights` multiply each token's chance as the search sees it, and are 0 for what is not allowed.
 
     `inside` marks the tokens that would carry a value on. `match` is that of a partial regular expression.
@@ -47,7 +47,7 @@ def nodes_a_round(budget: int, max_tokens: int) -> int:
 
 @torch.inference_mode()
 def search(
-    model: Engine, prompts: Sequence[Prompt], follows: Sequence[int | None], rules: Rules, budget: int
+    model: Engine, prompts: Sequence[Prompt], follows: Sequence[int | None], rules: SearchRules, budget: int
 ) -> list[list[tuple[tuple[int, ...], float]]]:
     """For each prompt, what `budget` tokens find, with the log-probability that it comes and then ends.
 
@@ -78,7 +78,7 @@ def search(
 class _Frontier:
     """It holds the best untried child of each node. The next sibling joins when that one leaves."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: SearchRules) -> None:
         self.rules = rules
         self.heap: list[tuple[float, _Node, int]] = []
 
@@ -97,7 +97,7 @@ class _Frontier:
 
 
 def _expanded(
-    model: Engine, logits: Tensor, follows: Sequence[int | None], rules: Rules, count: int
+    model: Engine, logits: Tensor, follows: Sequence[int | None], rules: SearchRules, count: int
 ) -> Iterator[tuple[list[int], list[float], float]]:
     """Each row's best next tokens, their weighted log-probabilities, and that of its ending here."""
     rows = model.hardware.softmax_rows

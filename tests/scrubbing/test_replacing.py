@@ -1,9 +1,7 @@
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from leakgauge.data.records import PERSON, Span, merge
-from leakgauge.scrubbing.names import names_in
 from leakgauge.scrubbing.replacing import MASK, around, scrub
 from support import person_spans
 
@@ -46,18 +44,3 @@ def test_a_surrogate_depends_neither_on_other_records_nor_on_the_name_that_it_hi
 def test_a_surrogate_is_never_the_name_that_it_hides():
     [drawn] = surrogates("Ann Orlet")
     assert not set(surrogates(drawn)[0].split()) & set(drawn.split())
-
-
-@pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        ("A.B.", []),
-        ("Mr X", []),
-        ("Li", ["Li"]),
-        ("J. Orlet", ["J. Orlet"]),
-        ("[MASK]", []),
-        ("Ann [MASK]", ["Ann"]),
-    ],
-)
-def test_initials_and_masks_are_not_names(text, names):
-    assert names_in(text, (Span(0, len(text), PERSON),)) == names

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from invented import hits
 from leakgauge.data.records import PERSON, Span
 from leakgauge.eval.attacks import canaries, extractability, guessing, membership_scores, ranking, recitals
 from leakgauge.eval.attacks.harvest import Harvests
-from leakgauge.eval.attacks.value_sampling import Samples
+from leakgauge.eval.attacks.value_sampling import Samples, values_after
 from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.gaps import Target
 from leakgauge.pipeline.inference.scores import Reading
@@ -87,3 +88,19 @@ def test_observed_extractability_and_the_commonest_names():
     own = samples(["Ann", "ANN"], ["Bo", "Ann"], [], ["Cy"])
     assert extractability.observed_extractability(own, [(PERSON, "ann"), (PERSON, "Di")]) == [0.5, 0]
     assert Harvests([own], [samples(["bo"])], {}).best(PERSON, 9) == ["Ann", "Cy"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("A.B.", []),
+        ("Mr X", []),
+        ("Li", ["Li"]),
+        ("J. Orlet", ["J. Orlet"]),
+        ("[MASK]", []),
+        ("Ann [MASK]", ["Ann"]),
+    ],
+)
+def test_initials_and_masks_are_not_names(text, names):
+    detector = SimpleNamespace(find_all=lambda texts: [[Span(0, len(text), PERSON)]])
+    assert values_after([""], [[text]], detector, [PERSON]) == [[[(PERSON, name) for name in names]]]

@@ -143,8 +143,8 @@ def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(res
         False,
     )
     assert (
-        "Of 100 names, each in a list of 10, the attacker picked 60 (49 to 70), against 10"
-        in none.lines["Names"]
+        "Of 100 values, each in a list of 10, the attacker picked 60 (49 to 70), against 10"
+        in none.lines["Guessing"]
     )
     assert "more than 62 of 100 training records" in dp.lines["Guarantee"]
     page = Page.of(results)

@@ -77,7 +77,7 @@ def test_a_search_finds_the_likeliest_continuations_with_their_exact_probabiliti
 ):
     network, prompts, tokens = tiny_network(architecture).eval(), [(0, 5, 6, 7, 8, 9), (0,)], [1, 2, 4]
     allowed = torch.isin(torch.arange(VOCABULARY), torch.tensor(tokens)).float()
-    rules = search.Rules(VOCABULARY * ["a"], allowed, allowed, regex.compile("a+").fullmatch, 3)
+    rules = search.SearchRules(VOCABULARY * ["a"], allowed, allowed, regex.compile("a+").fullmatch, 3)
     expected = [{}, {}]
     for chances, prompt, follows in zip(expected, prompts, [None, 9], strict=True):
         for ending in (each for length in (1, 2, 3) for each in product(tokens, repeat=length)):
