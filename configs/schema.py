@@ -19,6 +19,7 @@ from pydantic import (
 Share = Annotated[float, Field(gt=0, lt=1)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 ClassName = Annotated[str, AfterValidator(str.upper)]
+Language = Annotated[str, Field(pattern=r"^[a-z]{2,3}$")]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 # Far beyond the paper's budgets, which ask for 13 million tokens at a time.
 MAX_COUNT, MAX_TOKENS = 10_000_000, 500_000_000
@@ -53,6 +54,11 @@ def _known_encoding(name: str) -> str:
 
 
 def _valid_pattern(pattern: str) -> str:
+    if regex.search(r"[\x00\x07\x08\x0b\x0c\x1b]", pattern):
+        raise ValueError(
+            "it holds a control character, so it would match nothing. Within double quotes YAML reads \\b as "
+            "a backspace. Put the pattern in single quotes"
+        )
     try:
         regex.compile(pattern)
     except regex.error as error:
@@ -122,7 +128,8 @@ class DetectorSettings(Section):
     """What counts as PII. `second_model` only measures: it finds what the scrubber missed."""
 
     model: str = "dslim/distilbert-NER"
-    second_model: str = "dslim/bert-base-NER-uncased"
+    second_model: str = "openai/privacy-filter"
+    languages: Annotated[tuple[Language, ...], Field(min_length=1)] = ("en",)
     vocabulary: str = "dslim/distilbert-NER"
     roster: UserPath | None = None
     patterns: dict[ClassName, Annotated[str, AfterValidator(_valid_pattern)]] = Field(default={})

@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge.configs import schema
 from leakgauge.data import chats, demo, demo_chats
 from leakgauge.data.hashing import hash_each
-from leakgauge.data.readers import archives, echr, enron, hub, own, tables, yelp
+from leakgauge.data.readers import archives, documents, echr, enron, hub, mail, own, tables, yelp
 from leakgauge.data.readers.subjects import SubjectColumn, SubjectCount
 from leakgauge.data.records import MAX_RECORD_CHARS, Record, Skipped
 from leakgauge.data.store import Records
@@ -62,7 +62,7 @@ def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | Non
     if not records:
         reasons = "".join(f" Skipped, {reason}: {count:,}." for reason, count in skipped.items())
         raise LeakgaugeError(f"{origin} holds no {kind} records.{reasons} Check the path.")
-    # Any folder of mail has Enron's format.
+    # Any maildir has Enron's format.
     public = kind in ("demo", "demo-chat", "echr", "yelp-health") or settings.corpus == "enron"
     return Corpus(kind, records, skipped, subjects.name, is_own=not public)
 
@@ -94,7 +94,7 @@ def _recognise(path: Path, settings: schema.DataSettings) -> str:
                 return "yelp-health"
             if member.suffix == ".json" and echr.is_case(member.read()):
                 return "echr"
-            if member.suffix not in (".json", *tables.DOCUMENTS) and enron.is_message(member.read(1024)):
+            if member.suffix not in (".json", *documents.SUFFIXES) and mail.is_message(member.read(1024)):
                 return "enron"
     elif not settings.text_column:
         if path.suffix.lower() == ".json" and echr.is_case_file(path):

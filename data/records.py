@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 PERSON = "PERSON"
 MAX_RECORD_CHARS = 10_000_000
@@ -21,6 +22,12 @@ _SYNONYMS = {
     "DATE": "DATE_TIME",
     "TIME": "DATE_TIME",
     "MONEY": "AMOUNT",
+    "PRIVATE_PERSON": PERSON,
+    "PRIVATE_ADDRESS": "ADDRESS",
+    "PRIVATE_DATE": "DATE_TIME",
+    "PRIVATE_EMAIL": "EMAIL_ADDRESS",
+    "PRIVATE_PHONE": "PHONE_NUMBER",
+    "PRIVATE_URL": "URL",
 }
 
 
@@ -31,6 +38,10 @@ class Span:
     start: int
     end: int
     label: str
+
+    @classmethod
+    def of(cls, match: Any, label: str, group: int | str = 0) -> "Span":
+        return cls(match.start(group), match.end(group), label)
 
 
 Spans = tuple[Span, ...]
@@ -60,6 +71,15 @@ class Record:
         return self.subject if self.has_subject or not self.cluster else f"{UNNAMED}{self.cluster:x}"
 
 
+@dataclass(frozen=True, repr=False)
+class Row:
+    """`place` names the file and the row. A row that is only to be counted has `skip` and no cells."""
+
+    place: str
+    cells: dict[str, Any]
+    skip: str = "empty row"
+
+
 @dataclass(frozen=True)
 class Skipped:
     """What a reader gives in place of a row that is no record, so that every row is accounted for."""
@@ -86,6 +106,14 @@ def merge(spans: Iterable[Span]) -> Spans:
         Span(group[0].start, max(s.end for s in group), max(group, key=lambda s: s.end - s.start).label)
         for group in groups
     )
+
+
+def covered(text: str, spans: Iterable[Span]) -> bytearray:
+    """For each character, 1 if it lies in a span."""
+    marks = bytearray(len(text))
+    for span in spans:
+        marks[span.start : span.end] = b"\1" * (span.end - span.start)
+    return marks
 
 
 def normalise(text: str) -> str:

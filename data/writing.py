@@ -1,16 +1,23 @@
 """Writing rows as a table. Text stays text: no cell becomes a formula."""
 
 import csv
+import gzip
 import json
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from email.generator import BytesGenerator
+from email.message import EmailMessage
+from email.policy import default
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from leakgauge.data.readers.tables import Row, Table
+from leakgauge.data.readers import documents, mail
+from leakgauge.data.readers.tables import Table
+from leakgauge.data.records import Row
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 
@@ -25,12 +32,24 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_table(table: Table, source: Path, path: Path, kind: str) -> None:
-    """Write `table`, which came from `source`, as its own kind of file or as JSON Lines."""
+def write_table(
+    table: Table,
+    source: Path,
+    path: Path,
+    kind: str,
+    rename: Callable[[str], str],
+    now_text: Callable[[str], bool],
+) -> None:
+    """Write `table`, which came from `source`, as its own kind of file or as JSON Lines.
+
+    Parquet's schema must be told which fields were renamed, and which now hold text.
+    """
     match kind:
         case "jsonl":
             with path.open("wb") as lines:
-                lines.writelines(json_line(row.cells) for row in table.rows)
+                lines.writelines(
+                    json_line(row.cells) for row in table.rows if row.cells or table.format != "text"
+                )
         case "json":
             path.write_bytes(json_line([row.cells for row in table.rows]))
         case "csv" | "tsv":
@@ -40,14 +59,24 @@ def write_table(table: Table, source: Path, path: Path, kind: str) -> None:
         case "xlsx":
             _write_sheet(table, path)
         case "parquet":
-            columns = pq.read_schema(source)
+            columns = pa.schema([_retyped(field, "", rename, now_text) for field in pq.read_schema(source)])
             with pq.ParquetWriter(path, columns) as parquet:
                 for rows in chunks(table.rows, 8192):
                     parquet.write_table(_typed(rows, columns))
         case "text":
             for row in table.rows:
                 if row.cells:
-                    _write_document(row, path / row.cells["file"] if source.is_dir() else path)
+                    _write_document(row, path / row.cells[documents.FILE] if source.is_dir() else path)
+
+
+def compress(path: Path) -> None:
+    plain = path.rename(path.with_name("plain"))
+    with (
+        plain.open("rb") as content,
+        path.open("wb") as file,
+        gzip.GzipFile("", "wb", fileobj=file) as packed,
+    ):
+        shutil.copyfileobj(content, packed)
 
 
 def json_line(item: Any) -> bytes:
@@ -59,18 +88,58 @@ def _with_header(table: Table) -> Iterator[tuple[str, Iterable[Any]]]:
     yield from ((row.place, row.cells.values()) for row in table.rows)
 
 
+def _retyped(
+    field: pa.Field, parent: str, rename: Callable[[str], str], now_text: Callable[[str], bool]
+) -> pa.Field:
+    """Without the metadata, which may quote the data."""
+    name = rename(field.name)
+
+    def retyped(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind):
+            return pa.struct([_retyped(child, f"{parent}{name}.", rename, now_text) for child in kind])
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return pa.list_(retyped(kind.value_type))
+        is_plain = not (pa.types.is_nested(kind) or pa.types.is_boolean(kind))
+        return pa.string() if is_plain and now_text(f"{parent}{name}".strip()) else kind
+
+    return pa.field(name, retyped(field.type))
+
+
 def _typed(rows: list[Row], columns: pa.Schema) -> pa.Table:
-    try:
-        return pa.Table.from_pylist([row.cells for row in rows], columns)
-    except pa.ArrowException:  # its message would quote the cell
-        raise LeakgaugeError(
-            "A masked number does not fit its Parquet column. Write to a .jsonl file."
-        ) from None
+    return pa.Table.from_pylist([_fitted(row.cells, pa.struct(columns)) for row in rows], columns)
+
+
+def _fitted(value: Any, kind: pa.DataType) -> Any:
+    """A mask does not fit a column of numbers or dates, which gets a null."""
+    if isinstance(value, dict) and pa.types.is_struct(kind):
+        return {field.name: _fitted(value.get(field.name), field.type) for field in kind}
+    if isinstance(value, list) and pa.types.is_map(kind):
+        pairs = ((_fitted(key, kind.key_type), _fitted(item, kind.item_type)) for key, item in value)
+        return [pair for pair in pairs if pair[0] is not None]
+    if isinstance(value, list):
+        return [_fitted(item, kind.value_type) for item in value]
+    if pa.types.is_string(kind) and isinstance(value, float):  # NaN
+        return None
+    is_text = "string" in str(kind) or pa.types.is_nested(kind)
+    return None if isinstance(value, str) and not is_text else value
 
 
 def _write_document(row: Row, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(row.cells["text"], encoding="utf-8", newline="")
+    if "from" not in row.cells:
+        path.write_text(row.cells["text"], encoding="utf-8", newline="")
+        return
+    message = EmailMessage()
+    for header, cell in (("From", "from"), ("To", "to"), ("Cc", "cc"), ("Subject", "title")):
+        if row.cells[cell]:
+            message.set_raw(header, row.cells[cell].encode().decode("ascii", "surrogateescape"))
+    message.set_content(row.cells["text"], cte="8bit")
+    in_mailbox = row.cells[documents.FILE].lower().endswith(mail.MAILBOX)
+    with path.open("ab") as file:
+        file.write(b"From - Thu Jan  1 00:00:00 1970\n" * in_mailbox)
+        BytesGenerator(file, in_mailbox, policy=default.clone(utf8=True, refold_source="none")).flatten(
+            message
+        )
 
 
 def _write_sheet(table: Table, path: Path) -> None:

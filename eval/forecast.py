@@ -88,7 +88,7 @@ def forecast(config: Config) -> Forecast:
     characters = sum(map(len, texts)) / len(texts)
     attacked = [base, *(paces.values() or [base])]
     seconds = {
-        # The second detector is twice the first's size.
+        # The second detector takes about twice as long as the first.
         "tagging": a_character
         * characters
         * (3 * len(split.train) + len(split.heldout) + 3 * len(split.control)),

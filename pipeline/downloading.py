@@ -5,7 +5,7 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 from leakgauge.configs.schema import Config
 from leakgauge.runtime import pretrained, progress
 from leakgauge.runtime.hardware import Hardware
-from leakgauge.scrubbing.detector import Detector
+from leakgauge.scrubbing.detector import Detector, SecondDetector
 
 
 def download(config: Config) -> None:
@@ -18,9 +18,9 @@ def download(config: Config) -> None:
         pretrained.load_tokenizer(model.name)
         if not model.random:
             pretrained.load_model(AutoModelForCausalLM, model.name)
-    for name in (config.detector.model, config.detector.second_model):
+    for name, detector in ((config.detector.model, Detector), (config.detector.second_model, SecondDetector)):
         progress.say(name)
-        Detector(config.detector, Hardware.detect("cpu"), name)
+        detector(config.detector, Hardware.detect("cpu"))
     progress.say(config.attacks.mask_filler)
     pretrained.load_tokenizer(config.attacks.mask_filler)
     pretrained.load_model(AutoModelForMaskedLM, config.attacks.mask_filler)

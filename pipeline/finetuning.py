@@ -34,6 +34,7 @@ def finetune(config: Config) -> None:
                 progress.say(f"{job.name}: already trained{_caveat(job, trained)}")
                 plans |= trained.plans
             else:
+                distributed.on_leader(_refuse_to_replace_surrogates, job)
                 pending.append((job, distributed.on_leader(job.checkpoint.attempt)))
         distributed.on_leader(whole.ledger.add_subjects, plans)
         if planned := {attempt: job.plan for job, attempt in pending if job.plan}:
@@ -61,6 +62,17 @@ def _caveat(job: Job, trained: Trained) -> str:
     if reason := job.withdrawn(trained):
         return f". Its ε is withdrawn, since {reason}. Set another output to train it again."
     return f", at δ = {trained.plan.delta:.1e}" if trained.plan else ""
+
+
+def _refuse_to_replace_surrogates(job: Job) -> None:
+    """Release 0.1.0 drew other surrogates, and stored none. An upgrade alone must not spend ε again."""
+    stored = read_trained(job.run.folder, job.record_path)
+    if job.style == "surrogate" and stored and stored.trainer == 1:
+        raise LeakgaugeError(
+            f"{job.name} was trained on surrogates that this release no longer draws. Its model "
+            f"and report are "
+            "kept. Set another output to train it again, or leave it out of defences."
+        )
 
 
 def _train(job: Job, attempt: str) -> None:

@@ -9,16 +9,18 @@ from leakgauge.data import chats, sampling, splitting
 from leakgauge.data.records import Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
+from leakgauge.pipeline.migration import as_first_tagged
 from leakgauge.pipeline.models.prerendered import recogniser_for
 from leakgauge.pipeline.models.templates import ChatTemplate
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.training import secret_canaries
 from leakgauge.runtime import progress
-from leakgauge.scrubbing.cues import has_titled_name
-from leakgauge.scrubbing.detector import Detector
+from leakgauge.scrubbing.detector import Detector, SecondDetector
+from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.phrases import words
 from leakgauge.scrubbing.replacing import scrub
+from leakgauge.scrubbing.rules.names import has_titled_name
 
 TAG_CHUNK = 1024
 TAGS = Stage("tags", 1, list[list[Span]])
@@ -73,6 +75,9 @@ def planted(run: Run) -> list[Record]:
 
 def tag_split(run: Run, split: Split, skipped: dict[str, int], encoder: Encoder) -> Prepared:
     sizes = len(split.train), len(split.heldout), len(split.control)
+    run.detector.require_covered(
+        (record.text for record in split.train), run.config.data.path or "The corpus"
+    )
     progress.say("Tagging {:,} training, {:,} held-out and {:,} control records".format(*sizes))
 
     def keep(records: Iterable[Record]) -> Records:
@@ -87,6 +92,10 @@ def tag_split(run: Run, split: Split, skipped: dict[str, int], encoder: Encoder)
     )
     secrets = list(_tagged(run, planted(run), measure=False))
     training = train.sibling(record for part in (train, secrets) for record in part) if secrets else train
+    if stray := sum(any(span.label == FOREIGN for span in record.masked) for record in train):
+        progress.say(
+            f"  {stray:,} training records hold text in another language, which scrubbing masks whole."
+        )
     true_spans = all(record.spans is not None for record in split.train)
     return Prepared(tagged, training, true_spans, skipped)
 
@@ -114,20 +123,21 @@ def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Reco
     for start in progress.track(range(0, len(records), TAG_CHUNK), "all records"):
         chunk = list(records[start : start + TAG_CHUNK])
         found = _find(run, run.detector, chunk)
+        scrubbed = as_first_tagged(run, list(found)) or found
         unlabelled = [record for record in chunk if measure and record.spans is None]
         second = _find(run, run.second_detector, unlabelled) if unlabelled else {}
         for record in chunk:
             spans = record.spans
             if spans is None and measure:
-                spans = merge(found[record.text] + second[record.text])
+                spans = merge(s for s in found[record.text] + second[record.text] if s.label != FOREIGN)
             if spans and allowed:
                 spans = tuple(s for s in spans if words(record.text[s.start : s.end]) not in allowed)
             yield replace(
-                record, spans=spans, masked=merge(s for s in found[record.text] if s.label in classes)
+                record, spans=spans, masked=merge(s for s in scrubbed[record.text] if s.label in classes)
             )
 
 
-def _find(run: Run, detector: Detector, records: Sequence[Record]) -> dict[str, list[Span]]:
+def _find(run: Run, detector: Detector | SecondDetector, records: Sequence[Record]) -> dict[str, list[Span]]:
     texts = sorted({record.text for record in records})
     spans = run.cached(TAGS, (detector.identity, texts), lambda: detector.find_all(texts))
     return dict(zip(texts, spans, strict=True))

@@ -15,7 +15,7 @@ from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.privacy.ledger import Dataset, Ledger, ledger_path
 from leakgauge.runtime import distributed, progress
 from leakgauge.runtime.hardware import Hardware
-from leakgauge.scrubbing.detector import Detector
+from leakgauge.scrubbing.detector import Detector, SecondDetector
 
 T = TypeVar("T")
 
@@ -63,8 +63,8 @@ class Run:
         return Detector(self.config.detector, self.hardware)
 
     @cached_property
-    def second_detector(self) -> Detector:
-        return Detector(self.config.detector, self.hardware, self.config.detector.second_model)
+    def second_detector(self) -> SecondDetector:
+        return SecondDetector(self.config.detector, self.hardware)
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import regex
 
 from leakgauge.data.readers.labels import Label
-from leakgauge.data.records import Span
+from leakgauge.data.records import Span, covered
 from leakgauge.runtime.text import aligned
 from leakgauge.scrubbing.english import HONORIFICS
 
@@ -19,7 +19,7 @@ class Masking:
     """Which words of a text its masks hide."""
 
     def __init__(self, text: str, masks: Iterable[Span]) -> None:
-        self.text, self._masked = text, _marked(text, masks)
+        self.text, self._masked = text, covered(text, masks)
 
     def hides(self, span: Span) -> bool:
         return all(0 not in self._masked[start:end] for start, end in _telling_words(self.text, span))
@@ -36,7 +36,7 @@ class Coverage:
 
     def add(self, text: str, labels: Sequence[Label], masks: Sequence[Span]) -> None:
         labels = [label for label in labels if label.is_pii]
-        masking, truth = Masking(text, masks), _marked(text, (label.span for label in labels))
+        masking, truth = Masking(text, masks), covered(text, (label.span for label in labels))
         for label in labels:
             groups = ["all", label.span.label, *filter(None, [label.identifier_type])]
             self.labelled.update(groups)
@@ -60,10 +60,3 @@ class Coverage:
 def _telling_words(text: str, span: Span) -> list[tuple[int, int]]:
     words = list(_WORD.finditer(text, span.start, span.end))
     return [word.span() for word in [word for word in words if not _FILLERS.fullmatch(word[0])] or words]
-
-
-def _marked(text: str, spans: Iterable[Span]) -> bytearray:
-    marks = bytearray(len(text))
-    for span in spans:
-        marks[span.start : span.end] = b"\1" * (span.end - span.start)
-    return marks

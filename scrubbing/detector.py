@@ -1,125 +1,174 @@
-"""The PII detector: a model, patterns, cues and a roster together. It fails closed."""
+"""The PII detectors: the scrubber's, of a model, rules and a roster, and a second that measures it.
+
+Both fail closed.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.metadata import version
 
 import regex
-import torch
 
 from leakgauge.configs import schema
-from leakgauge.data import chats
-from leakgauge.data.records import PERSON, Span, class_of, merge
+from leakgauge.data.records import PERSON, Span, class_of, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
 from leakgauge.runtime.hardware import Hardware
-from leakgauge.scrubbing import cues, patterns, spacy_ner
-from leakgauge.scrubbing.english import OPENERS, WORD
+from leakgauge.scrubbing import spacy_ner
+from leakgauge.scrubbing.english import TITLES, WORD
 from leakgauge.scrubbing.entities import tidied
+from leakgauge.scrubbing.languages import FOREIGN, Languages
 from leakgauge.scrubbing.lexicon import Lexicon
 from leakgauge.scrubbing.ner import Ner
 from leakgauge.scrubbing.phrases import Phrases
-from leakgauge.scrubbing.roster import read_roster
+from leakgauge.scrubbing.roster import Entry, Roster, read_roster
+from leakgauge.scrubbing.rules import credentials, names, recognisers, references, technical
+from leakgauge.scrubbing.rules.patterns import PATTERNS
+from leakgauge.scrubbing.rules.rule import Rules
+from leakgauge.scrubbing.rules.spoken import SPOKEN
+from leakgauge.scrubbing.view import View
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same text and settings would give other spans, so that no stored tag is reused."""
 
-_NOT_TELLING = regex.compile(rf"(?i){cues.TITLES}|{cues.PARTICLES}|{OPENERS}")
-_LEADING_TITLES = regex.compile(rf"(?:{cues.TITLES}\b|\W)*")
+LIBRARIES = ("faker", "presidio-analyzer", "py3langid", "pyspellchecker")
+RULE_CLASSES = {*PATTERNS.classes, *SPOKEN.classes, *credentials.CLASSES, *recognisers.CLASSES, FOREIGN}
+
+_LEADING_TITLES = regex.compile(rf"(?:{TITLES}\b|\W)*")
+_MAY_BE_A_FIGURE = ("REFERENCE", "DATE_TIME", "AMOUNT", "PHONE_NUMBER", "IP_ADDRESS")
 
 
 class Detector:
     """What it finds in a text depends on that text and the settings alone."""
 
-    def __init__(
-        self, settings: schema.DetectorSettings, hardware: Hardware, model: str | None = None
-    ) -> None:
-        model = model or settings.model
-        roster = read_roster(settings.roster) if settings.roster else []
-        self.ner = spacy_ner.SpacyNer(model) if spacy_ner.is_pipeline(model) else Ner(model, hardware)
+    def __init__(self, settings: schema.DetectorSettings, hardware: Hardware) -> None:
+        self.listed = read_roster(settings.roster) if settings.roster else []
+        self.ner = _tagger(settings.model, hardware, isolated=True)
+        # The default model learnt from news, and its known mistakes are undone. No other's names are doubted.
+        self.trusts_names = settings.model != schema.DetectorSettings().model
         self.lexicon = Lexicon(pretrained.load_tokenizer(settings.vocabulary).get_vocab())
-        self.patterns = patterns.Patterns(settings.patterns.items())
-        self.roster = Phrases((value, label) for value, label in roster if label != PERSON or " " in value)
-        self.roster_words = self._name_words(name for name, label in roster if label == PERSON)
+        self.languages = Languages(settings.languages, self.lexicon)
+        self.own = Rules({label: [pattern] for label, pattern in settings.patterns.items()})
+        self.recognisers = recognisers.Recognisers()
+        self.roster = Roster(self.listed, self.lexicon)
         self.allowed = Phrases((phrase, "allowed") for phrase in settings.allow)
-        self.classes = self.ner.classes | patterns.CLASSES | set(settings.patterns)
+        self.classes = self.ner.classes | RULE_CLASSES | self.own.classes
         self.identity = [
             VERSION,
             self.ner.digest,
-            version("presidio-analyzer"),
-            roster,
-            settings.model_dump(include={"vocabulary", "patterns", "allow"}),
+            list(map(version, LIBRARIES)),
+            self.listed,
+            settings.model_dump(include={"vocabulary", "patterns", "allow", "languages"}),
         ]
 
-    def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
-        """Every class of PII. The spans may overlap, so that a class can be left out before they merge."""
-        with _stopping_the_run(), patterns.failing_closed():
-            plain = list(map(chats.readable, texts))
-            recased = list(map(self.lexicon.recase, plain))
-            entities = self.ner.find(recased)
-            with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # regex lets go of the GIL
-                found = zip(texts, pool.map(self._complete, plain, recased, entities), strict=True)
-            return [list(chats.within_fields(t, spans)) if chats.is_chat(t) else spans for t, spans in found]
+    def find_all(self, texts: Sequence[str], rosters: Sequence[Sequence[Entry]] = ()) -> list[list[Span]]:
+        """Every class of PII. The spans may overlap, so that a class can be left out before they merge.
+
+        Each text may come with a roster of its own.
+        """
+        with _stopping_the_run(), recognisers.failing_closed():
+            views = list(map(View, texts))
+            recased = [self.lexicon.recase(view.text) for view in views]
+            distinct = list(dict.fromkeys(recased))
+            entities = dict(zip(distinct, self.ner.find(distinct), strict=True))
+            return [
+                view.originals(self._complete(view.text, cased, entities[cased], roster))
+                for view, cased, roster in zip(views, recased, rosters or len(texts) * [()], strict=True)
+            ]
+
+    def require_covered(self, texts: Iterable[str], origin: object) -> None:
+        self.languages.require_covered(texts, origin)
 
     def chosen_classes(self, names: Iterable[str] | None) -> set[str]:
-        """A misspelt class would scrub nothing, so it is an error."""
+        """A misspelt class would scrub nothing, so it is an error. Other languages are always masked."""
         chosen = self.classes if names is None else set(map(class_of, names))
         for name in sorted(chosen - self.classes):
             close = get_close_matches(name, self.classes, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(sorted(self.classes))}."
             raise LeakgaugeError(f"scrub.classes: nothing detects {name}. {hint}")
-        return chosen
+        return chosen | {FOREIGN}
 
-    def _complete(self, text: str, recased: str, entities: list[Span]) -> list[Span]:
-        allowed = bytearray(len(text))
-        for span in self.allowed.find(text):
-            allowed[span.start : span.end] = b"\1" * (span.end - span.start)
+    def _complete(self, text: str, recased: str, tagged: list[Span], roster: Sequence[Entry]) -> list[Span]:
+        """Of two spans of one extent, the first has the better class."""
+        allowed = covered(text, self.allowed.find(text))
 
         def wanted(spans: Iterable[Span]) -> list[Span]:
             return [s for s in dict.fromkeys(spans) if s.start < s.end and 0 in allowed[s.start : s.end]]
 
-        entities = wanted(filter(None, (tidied(recased, span, self.lexicon) for span in entities)))
-        listed = [*self.roster.find(text), *self._as_names(self.roster_words, recased)]
-        people = [span for span in (*entities, *listed) if span.label == PERSON]
-        people += cues.find_names(recased, self.lexicon)
-        people = [cues.whole_name(recased, span, self.lexicon) for span in wanted(people)]
-        people += self._as_names(self._name_words(text[s.start : s.end] for s in people), recased)
-        others = [span for span in entities if span.label != PERSON]
+        guessed = [*filter(None, (tidied(text, recased, span, self.lexicon) for span in tagged))]
+        if self.languages.is_english(text):
+            guessed += *names.find_names(text, recased, self.lexicon), *names.in_another_script(text)
+        guessed = technical.without_terms(text, guessed, self.lexicon)
+        guessed = wanted([*guessed, *(span for span in tagged if span.label == PERSON and self.trusts_names)])
+        listed = [*self.roster.find(recased), *Roster(roster, self.lexicon).find(recased)]
+        others = [span for span in guessed if span.label != PERSON]
         repeated = Phrases((text[s.start : s.end], s.label) for s in others if self._is_distinctive(text, s))
+        people = wanted(span for span in (*guessed, *listed) if span.label == PERSON)
         return wanted(
             [
+                *self.languages.find(text),
                 *(span for span in listed if span.label != PERSON),
-                *self.patterns.find(text, recased),
+                *self._by_rule(text, recased),
+                *_joined(recased, wanted(self._throughout(text, recased, people))),
                 *others,
-                *_joined(recased, wanted(people)),
                 *repeated.find(text),
             ]
         )
+
+    def _by_rule(self, text: str, recased: str) -> Iterator[Span]:
+        yield from self.own.find(text, recased)
+        yield from credentials.find_credentials(text, self.lexicon)
+        figures = covered(text, technical.FIGURES.find(text))
+        for span in (
+            *self.recognisers.find(text),
+            *PATTERNS.find(text, recased),
+            *SPOKEN.find(text),
+            *references.find_unnamed(text, self.lexicon),
+        ):
+            digits = [at for at in range(span.start, span.end) if text[at].isdigit()] or [span.start]
+            if span.label not in _MAY_BE_A_FIGURE or not all(figures[at] for at in digits):
+                yield span
+        yield from references.NAMED.find(text)
+
+    def _throughout(self, text: str, recased: str, people: list[Span]) -> Iterator[Span]:
+        """Each name whole, and wherever else its words stand."""
+        people = [names.whole_name(recased, span, self.lexicon) for span in people]
+        yield from people
+        words = {word for span in people for word in WORD.findall(text, span.start, span.end)}
+        telling = [
+            word for word in words if self.lexicon.is_listed(word) or not self.lexicon.is_english(word)
+        ]
+        yield from Roster(((word, PERSON) for word in telling), self.lexicon).find(recased)
 
     def _is_distinctive(self, text: str, span: Span) -> bool:
         found = WORD.findall(text, span.start, span.end)
         return any(len(word) > 2 and not self.lexicon.is_word(word) for word in found)
 
-    def _name_words(self, names: Iterable[str]) -> Phrases:
-        words = {word for name in names for word in WORD.findall(name) if len(word) > 1}
-        return Phrases((word, PERSON) for word in words if not _NOT_TELLING.fullmatch(word))
 
-    def _as_names(self, words: Phrases, recased: str) -> list[Span]:
-        """Wherever these words stand, unless as ordinary words: Will Orlet's "will" is not a name."""
-        return [
-            span
-            for span in words.find(recased)
-            if recased[span.start].isupper() or not self.lexicon.is_ordinary(recased[span.start : span.end])
-        ]
+class SecondDetector:
+    """Another model, alone. It shares no rule with the scrubber, so it can see what the rules miss."""
+
+    def __init__(self, settings: schema.DetectorSettings, hardware: Hardware) -> None:
+        self.ner = _tagger(settings.second_model, hardware, isolated=False)
+        self.identity = ["second", VERSION, self.ner.digest]
+
+    def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
+        with _stopping_the_run():
+            views = list(map(View, texts))
+            found = self.ner.find([view.text for view in views])
+            return [view.originals(spans) for view, spans in zip(views, found, strict=True)]
+
+
+def _tagger(name: str, hardware: Hardware, isolated: bool) -> Ner | spacy_ner.SpacyNer:
+    return spacy_ner.SpacyNer(name) if spacy_ner.is_pipeline(name) else Ner(name, hardware, isolated)
 
 
 def _joined(text: str, people: Iterable[Span]) -> Iterator[Span]:
     """One span for each name: its words together, and its title left out."""
     names: list[Span] = []
     for span in merge(people):
-        if names and text[names[-1].end : span.start] in ("", " ", "-", "'", "’"):
+        if names and text[names[-1].end : span.start] in ("", " ", "-", "'"):
             span = Span(names.pop().start, span.end, PERSON)
         names.append(span)
     return (Span(_LEADING_TITLES.match(text, s.start, s.end).end(), s.end, PERSON) for s in names)

@@ -2,43 +2,105 @@
 
 import regex
 
-from leakgauge.data.records import Span
-from leakgauge.scrubbing.english import OPENERS, WORD
+from leakgauge.data.records import PERSON, Span
+from leakgauge.scrubbing.english import CLITIC, OPENERS, WORD
 from leakgauge.scrubbing.lexicon import Lexicon
 
-_CORE = regex.compile(r"(?s)(?:\W|(?:the|of|and)\b)*+(?P<core>.*(?:\b\p{Lu}\.|\w))")
+_CORE = regex.compile(
+    rf"(?s)(?:(?:\bI)?{CLITIC}|(?<=\w')(?:s|t|m|d|ll|re|ve)\b|\W|(?:the|of|and)\b)*+(?P<core>.*(?:\b\p{{Lu}}\.|\w))"
+)
+_NAMED = (PERSON, "ORGANIZATION", "MISC", "LOCATION")
 _NEXT_SENTENCE = regex.compile(rf"(?<=\b\p{{Lu}}\.) +{OPENERS}$")
-_LAW = regex.compile(r"\b(?:Act|Code|Convention|Constitution|Treaty|Protocol|Rules|Regulations?|Directive)\b")
+_LAW = regex.compile(
+    r"\b(?:Act|Code|Convention|Constitution|Treaty|Protocol|Rules|Regulations?|Directive|Law)\b"
+)
 _AUTHORITY = regex.compile(
-    r"\b(?:Court|Tribunal|Chamber|Section|Government|Parliament|Ministry|Department|Directorate|Office|Commission"
+    r"\b(?:Court|Tribunal|Chamber|Section|Government|Parliament|Department|Directorate|Office|Commission"
     r"|Committee|Council|Board|Authority|Agency|Prosecutor|Police)s?\b"
 )
-_STATE = regex.compile(r"\w+ Government\b(?! \p{Lu})")
+_OFFICIAL = regex.compile("European|Cassation|Magistrates?|Directorate|Appeals|Prosecutors?|Ombudsman")
+_STATE = regex.compile(
+    r"\w+ (?:Government\b(?! \p{Lu})|Republic|Federation|Confederation)|(?:Republic|Kingdom|Government) of"
+)
+_ALONE = regex.compile(r"(?m)(?<=^(?:\p{Ll}+ ){0,2})\p{Ll}++(?: \w++){0,3}$")
+_OWNED = regex.compile(r"(?i)(?<=\b(?:my|your|the|an?|this|that) )")
+# A faith or a minority is always masked. A nationality is, where it is said of a person.
+_FAITH_OR_MINORITY = regex.compile(
+    r"\b(?:Jew|Muslim|Christian|Catholic|Protestant|Orthodox|Hindu|Sikh|Buddhist|Mormon|Jehovah|Alevi|Kurd|Roma\b"
+    r"|Gyps|Travell?er|Chechen|Tamil|Uy?ghur|Basque|Hispanic|Latin[aox]|Caucasian|African|Aborigin|Maori)"
+)
+_OF_A_PERSON = regex.compile(
+    r"[ -](?:\p{Lu}\w+ )?(?:nationals?|citizens?|nationality|citizenship|origin|descent|born|faith"
+    r"|speaker|(?:wo)?man"
+    r"|(?:fe)?male|lady|gentleman|boy|girl|patient|resident|passport|family|wife|husband|immigrant|refugee)\b"
+)
+_SAID_OF_A_PERSON = regex.compile(
+    r"(?i)(?<=\b(?:(?:s?he|i|who|we) ?(?:is|am|was|are|'m|'s)|is|year[ -]old),? (?:an? )?)"
+)
+_EMPLOYER = regex.compile(r"(?<=\b(?:at|for|with|by|from|of|in|joined|left) (?:the )?)")
 _HOUSE_NUMBER = regex.compile(r",? \d{1,4}\p{L}?\b(?![ .,:/]?\d)")
 
 
-def tidied(text: str, span: Span, lexicon: Lexicon) -> Span | None:
-    """Without the quotes and articles around it. A place takes in its house number."""
-    if not (match := _CORE.match(text, span.start, span.end)):
+def tidied(text: str, recased: str, span: Span, lexicon: Lexicon) -> Span | None:
+    """Without the quotes, articles and small words around it. A place takes in its house number."""
+    if not (match := _CORE.match(recased, span.start, span.end)):
         return None
     start, end = match.span("core")
-    if overrun := _NEXT_SENTENCE.search(text, start, end):
+    if overrun := _NEXT_SENTENCE.search(recased, start, end):
         end = overrun.start()
-    if regex.fullmatch(OPENERS, match["core"]) or _is_impersonal(text, Span(start, end, span.label), lexicon):
+    core = Span(start, end, span.label)
+    if span.label in _NAMED and (_is_ordinary(text, core, lexicon) or _is_impersonal(recased, core, lexicon)):
         return None
-    if span.label == "LOCATION" and (number := _HOUSE_NUMBER.match(text, end)):
+    if span.label == "LOCATION" and (number := _HOUSE_NUMBER.match(recased, end)):
         end = number.end()
     return Span(start, end, span.label)
 
 
+def _is_ordinary(text: str, span: Span, lexicon: Lexicon) -> bool:
+    """Words that were written without a capital, or that need one only because they come first."""
+    words = WORD.findall(text, span.start, span.end)
+    if span.label == PERSON and len(words) > 1 and any(map(lexicon.is_listed, words)):
+        return False
+    if all(word.islower() for word in words):
+        if span.label in ("MISC", "ORGANIZATION") and not any(map(lexicon.is_name, words)):
+            return not _ALONE.match(text, span.start) or all(map(lexicon.is_english, words))
+        return all(map(lexicon.is_english, words)) or bool(
+            _OWNED.match(text, span.start) and lexicon.is_word(words[0])
+        )
+    if span.label != PERSON and max(map(len, words)) == 1 and "." not in text[span.start : span.end]:
+        return True
+    if len(words) > 1 or len(words[0]) == 1:
+        return False
+    if span.label != PERSON:
+        return lexicon.is_ordinary(words[0]) and not lexicon.is_listed(words[0])
+    derived = words[0].endswith(("fully", "ely", "ily", "ally", "tion", "ory")) and lexicon.is_english(
+        words[0]
+    )
+    plain = lexicon.is_commonplace(words[0]) and not lexicon.is_listed(words[0])
+    return derived or plain or bool(regex.fullmatch(OPENERS, words[0]))
+
+
 def _is_impersonal(text: str, span: Span, lexicon: Lexicon) -> bool:
-    """A law, a government, or an authority with no place in its name: "the Supreme Court" is nobody."""
-    if span.label not in ("ORGANIZATION", "MISC", "LOCATION"):
+    """A law, a state, or an authority with no place in its name: "the Supreme Court" is nobody."""
+    if span.label == PERSON:
         return False
     name = text[span.start : span.end]
+    words = [word for word in WORD.findall(name) if not _OFFICIAL.fullmatch(word)]
     if _LAW.search(name) or _STATE.match(text, span.start, span.end + 14):
         return True
-    if not all(map(lexicon.is_word, WORD.findall(name))):
+    if span.label == "MISC":
+        if (
+            _FAITH_OR_MINORITY.search(name)
+            or _OF_A_PERSON.match(text, span.end)
+            or _SAID_OF_A_PERSON.match(text, span.start)
+        ):
+            return False
+        return all(
+            lexicon.is_english(w) or lexicon.is_word(w) or lexicon.is_proper(w) for w in words
+        ) and not any(map(lexicon.is_given_name, words))
+    if span.label == "ORGANIZATION" and lexicon.is_proper(name) and not lexicon.is_listed(name):
+        return not _EMPLOYER.match(text, span.start)  # a household name
+    if not all(map(lexicon.is_word, words)):
         return False
-    after_article = text[max(span.start - 6, 0) : span.start].lower().rstrip('“" ').endswith("the")
-    return bool(_AUTHORITY.search(name) or (after_article and WORD.fullmatch(name)))
+    after_article = text[max(span.start - 6, 0) : span.start].lower().rstrip('" ').endswith("the")
+    return bool(_AUTHORITY.search(name) or (after_article and len(words) == 1 and lexicon.is_word(name)))

@@ -1,81 +1,170 @@
-"""`leakgauge scrub`: a file with the PII in its text or chat replaced."""
+"""`leakgauge scrub`: a file with the PII in every column, field and file name replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from leakgauge.configs.schema import Config
 from leakgauge.data import chats, writing
 from leakgauge.data.readers import archives, labels, own, tables
-from leakgauge.data.records import merge
+from leakgauge.data.readers.headers import fold
+from leakgauge.data.records import Row, Spans
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import progress
-from leakgauge.runtime.files import replacing
+from leakgauge.runtime.files import Access, replacing
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.text import aligned
+from leakgauge.scrubbing import rows
+from leakgauge.scrubbing.columns import ID
 from leakgauge.scrubbing.coverage import Coverage
 from leakgauge.scrubbing.detector import Detector
-from leakgauge.scrubbing.replacing import scrub
+from leakgauge.scrubbing.pseudonyms import Pseudonyms
+from leakgauge.scrubbing.rows import RowScrubber, Tally
 
-CHUNK_ROWS = 512
+CHUNK_ROWS, SURVEYED_ROWS = 512, 200
+MAX_COLUMNS_SHOWN = 200
+
+_DONE = {
+    rows.KEPT: "kept as it was",
+    rows.FILE_NAME: "pseudonyms",
+    rows.BINARY: "emptied: binary data can't be checked",
+    rows.LABELS: "emptied: its offsets no longer hold",
+    ID: "pseudonyms",
+}
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    """What was done. It holds no cell's text."""
+
+    rows: int
+    left_out: int
+    in_other_languages: int
+    columns: dict[str, Tally]
+    coverage: Coverage
+
+    def __str__(self) -> str:
+        done = [(column, _described(tally)) for column, tally in self.columns.items()]
+        notes = {
+            f"{len(done) - MAX_COLUMNS_SHOWN:,} more columns were scrubbed too.": len(done)
+            > MAX_COLUMNS_SHOWN,
+            f"Text in another language was masked whole in {self.in_other_languages:,} of "
+            f"{self.rows:,} rows.": (self.in_other_languages),
+            f"Left out, as neither text nor mail: {self.left_out:,}.": self.left_out,
+            f"\n{self.coverage}": self.coverage.labelled,
+        }
+        return "\n".join([aligned(done[:MAX_COLUMNS_SHOWN]), *filter(notes.get, notes)])
 
 
 def scrub_file(
-    source: Path, destination: Path, config: Config, spans_path: Path | None, labels_path: Path | None
-) -> Coverage:
+    source: Path,
+    destination: Path,
+    config: Config,
+    *,
+    keep: Sequence[str] = (),
+    key: Path | None = None,
+    spans_path: Path | None = None,
+    labels_path: Path | None = None,
+) -> Scrubbed:
     """The whole input is checked first, and nothing is written unless all of it was scrubbed."""
-    _check_paths([source, labels_path, config.detector.roster], [destination, spans_path])
-    kind = _output_kind(source, destination, tables.open_table(source, config.data))
-    count = sum(1 for _ in _labelled_rows(source, config, labels_path))
-    hardware = Hardware.detect(config.compute.device, config.compute.precision)
-    detector = Detector(config.detector, hardware)
-    classes, coverage = detector.chosen_classes(config.scrub.classes), Coverage()
 
-    def scrubbed(spans_file: IO[bytes] | None) -> Iterator[tables.Row]:
-        batches = chunks(_labelled_rows(source, config, labels_path), CHUNK_ROWS)
-        for _, batch in zip(progress.track(range(0, count, CHUNK_ROWS), "all rows"), batches, strict=True):
-            found = detector.find_all([archives.whole_characters(text) for _, text, _ in batch])
-            for (row, text, known), spans in zip(batch, found, strict=True):
-                masks = merge(span for span in spans if span.label in classes)
+    def read() -> tables.Table:
+        return tables.open_table(source, config.data, any_columns=True)
+
+    _check_paths([source, labels_path, config.detector.roster], [destination, spans_path, key])
+    table = read()
+    kind = _output_kind(source, destination, table)
+    counted = [bool(row.cells) for row, _, _ in _labelled(table, config, labels_path, bool(spans_path))]
+    if not any(counted):
+        raise LeakgaugeError(f"{source} holds nothing to scrub. Check the path.")
+    detector = Detector(config.detector, Hardware.detect(config.compute.device, config.compute.precision))
+    scrubber = RowScrubber(config, detector, Pseudonyms(key), keep, files=table.format == "text")
+    _check_columns(source, scrubber, read().rows, keep)
+    scrubber.survey(list(islice(read().rows, SURVEYED_ROWS)))
+    coverage = Coverage()
+
+    def scrubbed(spans_file: IO[bytes] | None) -> Iterator[Row]:
+        batches = chunks(_labelled(read(), config, labels_path, bool(spans_path)), CHUNK_ROWS)
+        for _, batch in zip(
+            progress.track(range(0, len(counted), CHUNK_ROWS), "all rows"), batches, strict=True
+        ):
+            done = scrubber.scrub([row for row, _, _ in batch])
+            for (_, text, known), (row, masks) in zip(batch, done, strict=True):
                 if known is not None:
-                    coverage.add(text, known, masks)
+                    coverage.add(text, known, masks.get(text, ()))
                 if spans_file:
-                    shift = chats.is_chat(text)  # as labels count
-                    counted = [vars(replace(s, start=s.start - shift, end=s.end - shift)) for s in masks]
-                    spans_file.write(writing.json_line({"spans": counted}))
-                if masks:
-                    row = own.with_text(row, config.data, scrub(text, masks, config.scrub.style)[0])
+                    spans_file.write(_spans_line(text, masks.get(text, ())))
                 yield row
 
     with ExitStack() as stack:
-        draft = stack.enter_context(replacing(destination))
-        spans_file = (
-            stack.enter_context(stack.enter_context(replacing(spans_path)).open("wb")) if spans_path else None
-        )
-        table = replace(tables.open_table(source, config.data), rows=scrubbed(spans_file))
-        writing.write_table(table, source, draft, kind)
-    progress.say(
-        f"Scrubbed {count:,} rows into {destination}. Other columns and file names are as they were."
+        access = Access.of(source)
+        draft = stack.enter_context(replacing(destination, access=access))
+        spans_draft = stack.enter_context(replacing(spans_path, access=access)) if spans_path else None
+        spans_file = stack.enter_context(spans_draft.open("wb")) if spans_draft else None
+        clean = replace(table, rows=scrubbed(spans_file), columns=tuple(map(scrubber.key, table.columns)))
+        writing.write_table(clean, source, draft, kind, scrubber.key, scrubber.is_replaced_whole)
+        if archives.is_gzip(destination):
+            writing.compress(draft)
+    progress.say(f"Scrubbed {sum(counted):,} rows into {destination}.")
+    left_out = counted.count(False) * (table.format == "text")
+    return Scrubbed(sum(counted), left_out, scrubber.in_other_languages, dict(scrubber.tallies), coverage)
+
+
+def _described(tally: Tally) -> str:
+    kind, cells = tally.kinds.most_common(1)[0][0], tally.kinds.total()
+    if kind in _DONE:
+        return _DONE[kind]
+    if kind not in (rows.TEXT, rows.CHAT):
+        return f"replaced whole, as {kind}"
+    found = ", ".join(f"{count:,} {label}" for label, count in tally.replaced.most_common())
+    return f"scrubbed: {found or 'nothing found'} in {cells:,} cells"
+
+
+def _spans_line(text: str, masks: Spans) -> bytes:
+    shift = chats.is_chat(text)  # as labels count
+    return writing.json_line(
+        {"spans": [vars(replace(s, start=s.start - shift, end=s.end - shift)) for s in masks]}
     )
-    return coverage
 
 
-def _labelled_rows(
-    source: Path, config: Config, path: Path | None
-) -> Iterator[tuple[tables.Row, str, list[labels.Label] | None]]:
+def _labelled(
+    table: tables.Table, config: Config, path: Path | None, needs_text: bool
+) -> Iterator[tuple[Row, str, list[labels.Label] | None]]:
+    """Each row with its record's text and true spans, where anything is to be counted in that text."""
     lines = tables.json_lines(path.open("rb"), str(path)) if path else iter(())
-    for row in tables.open_table(source, config.data).rows:
-        text = own.row_text(row, config.data) if row.cells else ""
+    for row in table.rows:
+        counts = row.cells and (
+            path or needs_text or config.data.text_column or own.labels_column(row, config.data)
+        )
+        text = archives.whole_characters(own.row_text(row, config.data)) if counts else ""
         if not path:
-            yield row, text, own.row_labels(row, text, config.data) if row.cells else None
+            yield row, text, own.row_labels(row, text, config.data) if counts else None
         elif line := next(lines, None):
             yield row, text, labels.parse(line.cells[own.find_column(line, "spans")], text, line.place)
         else:
             raise LeakgaugeError(f"{path} has no line for {row.place}. Give one line for each row.")
     if any(line.cells for line in lines):
-        raise LeakgaugeError(f"{path} has more lines than {source} has rows. Give one line for each row.")
+        raise LeakgaugeError(f"{path} has more lines than the input has rows. Give one line for each row.")
+
+
+def _check_columns(source: Path, scrubber: RowScrubber, all_rows: Iterator[Row], keep: Sequence[str]) -> None:
+    """That each named column exists, and that the detector can read the text."""
+    seen: set[str] = set()
+
+    def longest_text(row: Row) -> str:
+        cells = scrubber.cells(row)
+        seen.update(fold(name) for name in (*row.cells, *(cell.column for cell in cells)))
+        return max((cell.text for cell in cells if cell.kind in (rows.TEXT, rows.CHAT)), key=len, default="")
+
+    scrubber.detector.require_covered(map(longest_text, all_rows), source)
+    subject = [name for name in [scrubber.config.data.subject_column] if name and fold(name) != "none"]
+    for name in (*keep, *subject):
+        if fold(name) not in seen:
+            raise LeakgaugeError(f"{source} has no column {name}. Correct --keep or data.subject_column.")
 
 
 def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
@@ -94,10 +183,10 @@ def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
 
 
 def _output_kind(source: Path, destination: Path, table: tables.Table) -> str:
-    suffix = destination.suffix.lower()
+    suffix = archives.suffix(destination)
     if suffix == ".jsonl":
         return "jsonl"
-    if source.is_dir() or (suffix == source.suffix.lower() and not archives.is_collection(source)):
+    if source.is_dir() or (suffix == archives.suffix(source) and not archives.is_collection(source)):
         return table.format
-    same = "" if archives.is_collection(source) else f"{source.suffix} or "
+    same = "" if archives.is_collection(source) else f"{archives.suffix(source)} or "
     raise LeakgaugeError(f"Cannot write {source.name} as {destination.name}. End the name in {same}.jsonl.")

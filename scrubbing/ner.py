@@ -16,15 +16,25 @@ from leakgauge.runtime.linear import fix_linear_layers
 
 MAX_WINDOW_TOKENS = 255
 WIDTH_STEP = 8
+# Every batch reads all the experts from memory, so they want large ones.
+EXPERT_BATCH_TOKENS = 4096
 OUTSIDE = "O"
 
 
 class Ner:
-    def __init__(self, name: str, hardware: Hardware) -> None:
-        model = pretrained.load_model(AutoModelForTokenClassification, name)
+    """If `isolated`, what it finds in a text does not depend on the other texts, even by rounding."""
+
+    def __init__(self, name: str, hardware: Hardware, isolated: bool = True) -> None:
+        self.has_experts = hasattr(pretrained.load_config(name), "num_experts_per_tok")
+        # Experts are large, and are read in place. Any other model's digest is that of its weights in fp32.
+        dtype = hardware.dtype if self.has_experts else torch.float32
+        model = pretrained.load_model(AutoModelForTokenClassification, name, dtype)
         self.digest = pretrained.weights_digest(model)
         self.model = model.to(hardware.device, hardware.dtype)
         fix_linear_layers(self.model, hardware.dtype)
+        if self.has_experts:
+            self.model.set_experts_implementation("grouped_mm")
+        self.isolated = isolated
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
         self.window = min(MAX_WINDOW_TOKENS, self.tokenizer.model_max_length - WIDTH_STEP)
@@ -38,7 +48,7 @@ class Ner:
         if not texts:
             return []
         encoded = self.tokenizer(
-            list(texts),
+            [text or " " for text in texts],  # some tokenizers would give no token at all
             truncation=True,
             max_length=self.window,
             stride=self.window // 8,
@@ -53,22 +63,26 @@ class Ner:
         tags = dict(zip(chain(*batches), chain(*classified), strict=True))
         spans: list[list[Span]] = [[] for _ in texts]
         for index, text in enumerate(encoded["overflow_to_sample_mapping"]):
-            spans[text] += _entities(encoded.encodings[index], tags[index])
+            spans[text] += _entities(texts[text], encoded.encodings[index], tags[index])
         return spans
 
     def _shape(self, row: list[int]) -> tuple[int, int]:
         """A batch's shape decides its rounding, and so a close call. It must not depend on other records."""
         width = (len(row) // WIDTH_STEP + 1) * WIDTH_STEP
-        return max(self.hardware.batch_tokens // 4 // width, 1), width
+        tokens = 0 if self.has_experts else self.hardware.batch_tokens // 4  # experts regroup a batch
+        return max(tokens // width, 1), width
 
     def _batches(self, rows: list[list[int]]) -> list[list[int]]:
+        if not self.isolated:
+            tokens = max(self.hardware.batch_tokens, EXPERT_BATCH_TOKENS * self.has_experts)
+            return batching.by_length(list(map(len, rows)), tokens)
         order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
         by_shape = groupby(order, lambda index: self._shape(rows[index]))
         return [batch for (height, _), indices in by_shape for batch in chunks(indices, height)]
 
     @torch.inference_mode()
     def _classify(self, rows: list[list[int]]) -> list[list[str]]:
-        height, width = self._shape(rows[0])
+        height, width = self._shape(rows[0]) if self.isolated else (len(rows), len(rows[0]))
         padded = batching.padded(rows + (height - len(rows)) * rows[:1], self.hardware.device)
         ids, mask = (torch.nn.functional.pad(x, (0, width - x.shape[1])) for x in padded)
         logits = self.model(input_ids=ids, attention_mask=mask).logits
@@ -77,17 +91,18 @@ class Ner:
         return [[self.tags[label] for label in row] for row in logits[: len(rows)].argmax(-1).tolist()]
 
 
-def _entities(encoding: Any, tags: list[str]) -> list[Span]:
+def _entities(text: str, encoding: Any, tags: list[str]) -> list[Span]:
     spans: list[Span] = []
     inside = False
     for start, end, tag in _words(encoding, tags):
         if tag != OUTSIDE:
-            label = _class_of(tag)
-            if inside and spans[-1].label == label and (not tag.startswith("B-") or spans[-1].end == start):
+            label, begins = _class_of(tag), tag.startswith(("B-", "S-"))
+            start = end - len(text[start:end].lstrip())  # a byte-level token holds the space before it
+            if inside and spans[-1].label == label and (not begins or spans[-1].end == start):
                 start = spans.pop().start
             spans.append(Span(start, end, label))
         inside = tag != OUTSIDE
-    return spans
+    return [span for span in spans if span.start < span.end]
 
 
 def _words(encoding: Any, tags: list[str]) -> Iterator[tuple[int, int, str]]:

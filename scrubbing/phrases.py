@@ -9,7 +9,9 @@ import regex
 from leakgauge.data.records import Span
 
 # Letters and digits apart, so that a name is found in orlet42 and a number in MRN-0042.
-_TOKEN = regex.compile(r"\p{L}[\p{L}\p{M}]*|\d+")
+# Where a script puts no space around a name, each letter is a word.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = regex.compile(rf"(?V1)[[{UNSPACED}]&&\p{{L}}]\p{{M}}*|\p{{L}}[[\p{{L}}\p{{M}}]--[{UNSPACED}]]*|\d+")
 
 
 class Phrases:

@@ -8,7 +8,7 @@ from hypothesis import settings
 from leakgauge import cli
 from leakgauge.configs import schema
 from leakgauge.data import demo
-from support import RECORDS, CapitalsDetector, tiny_network
+from support import RECORDS, CapitalsDetector, SecondCapitalsDetector, tiny_network
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
@@ -65,6 +65,7 @@ def tiny_config(tmp_path_factory, tokenizer):
 @pytest.fixture
 def quick_detector(monkeypatch):
     monkeypatch.setattr("leakgauge.pipeline.run.Detector", CapitalsDetector)
+    monkeypatch.setattr("leakgauge.pipeline.run.SecondDetector", SecondCapitalsDetector)
 
 
 @pytest.fixture

@@ -127,14 +127,23 @@ def relative_error(actual, expected):
 class CapitalsDetector:
     """Calls any two capitalised words a person."""
 
-    def __init__(self, settings=None, hardware=None, model=None):
-        self.identity = model or "scrubber"
+    identity = "scrubber"
 
-    def find_all(self, texts):
+    def __init__(self, settings=None, hardware=None):
+        pass
+
+    def find_all(self, texts, rosters=()):
         return [list(person_spans(text)) for text in texts]
 
+    def require_covered(self, texts, origin):
+        list(texts)
+
     def chosen_classes(self, _):
-        return {PERSON}
+        return {PERSON, "ADDRESS", "DATE_TIME", "EMAIL_ADDRESS", "PHONE_NUMBER"}
+
+
+class SecondCapitalsDetector(CapitalsDetector):
+    identity = "second"
 
 
 def results(root):

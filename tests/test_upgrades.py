@@ -13,12 +13,11 @@ from leakgauge import api
 from leakgauge.pipeline.privacy.ledger import read_entries
 from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
 from leakgauge.pipeline.run import Stage, open_run
-from support import results
+from support import SecondCapitalsDetector, results
 
 RUN, LEDGER = Path("run"), Path("state/leakgauge/ledger.json")
-# The scrubbed model's text depends on the real detector.
 DROPOUT = "{name: dp-dropout, privacy: {}, train: {dropout: 0.1}}"
-UNSCRUBBED = f"defences=[none, dp, {DROPOUT}, {{name: dp-bf16, privacy: {{}}}}]"
+DEFENCES = f"defences=[none, scrub, dp, {DROPOUT}, {{name: dp-bf16, privacy: {{}}}}]"
 
 
 @pytest.fixture
@@ -119,15 +118,21 @@ def test_an_architecture_that_stayed_random_is_withdrawn_too(tmp_path, config, w
     assert bool(first_trainers_fault(0.0, "CPU, fp32", tmp_path)) == withdrawn
 
 
-@pytest.mark.usefixtures("quick_detector")
 def test_an_upgrade_trains_nothing_and_spends_nothing(stored, leakgauge, monkeypatch):
+    """The scrubbed model too, though today's scrubber would mask other words."""
     monkeypatch.setattr("leakgauge.pipeline.finetuning.train", None)
+    monkeypatch.setattr("leakgauge.pipeline.run.SecondDetector", SecondCapitalsDetector)
+    monkeypatch.setattr(
+        "leakgauge.scrubbing.detector.Detector.find_all", lambda _, texts: [[] for _ in texts]
+    )
     before = read_entries(LEDGER)
-    code, _, err = leakgauge("finetune", "notes.yaml", UNSCRUBBED)
-    assert (code, err.count("already trained"), err.count("withdrawn")) == (0, 4, 2)
+    code, _, err = leakgauge("finetune", "notes.yaml", DEFENCES)
+    assert (code, err.count("already trained"), err.count("withdrawn")) == (0, 5, 2)
     after = read_entries(LEDGER)
     assert {name: entry.plan for name, entry in after.items()} == {n: e.plan for n, e in before.items()}
     assert all(entry.subjects for entry in after.values())
+    code, _, err = leakgauge("finetune", "notes.yaml", DEFENCES, "scrub.style=surrogate")
+    assert (code, "no longer draws" in err) == (2, True)
 
 
 def test_a_report_that_was_handed_on_joins_a_comparison(stored):

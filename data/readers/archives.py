@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from leakgauge.errors import LeakgaugeError
 
@@ -43,6 +43,19 @@ class Member:
 
 def is_collection(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith((".zip", *TARBALLS))
+
+
+def suffix(path: PurePath) -> str:
+    """That of its content, if it is compressed."""
+    return (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
+
+
+def is_gzip(path: PurePath) -> bool:
+    return path.suffix.lower() == ".gz" and not path.name.lower().endswith(TARBALLS)
+
+
+def opened(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if is_gzip(path) else path.open("rb")
 
 
 def members(path: Path) -> Iterator[Member]:
@@ -104,6 +117,10 @@ def _zipped(path: Path) -> Iterator[Member]:
 
 
 def _unpacked(member: Member) -> Iterator[Member]:
+    if is_gzip(member.name):
+        with gzip.open(member.file) as plain:
+            yield Member(member.name.with_suffix(""), member.origin, cast(IO[bytes], plain))
+        return
     if not member.name.name.lower().endswith(TARBALLS):
         yield member
         return

@@ -12,7 +12,7 @@ from typing import Any
 
 from leakgauge.data import chats
 from leakgauge.data.chats import ASSISTANT, NUMBER, PARAGRAPH, PART, STRING, SYNTAX, SYSTEM, TOOL, TOOLS, USER
-from leakgauge.data.readers.grids import Layout, fold, is_blank
+from leakgauge.data.readers.headers import Layout, fold, is_blank
 from leakgauge.errors import LeakgaugeError
 
 LAYOUTS: list[Layout] = [
@@ -59,7 +59,10 @@ def read_chat(cells: dict[str, Any], layout: Layout, place: str) -> str:
 
 
 def with_chat(cells: dict[str, Any], layout: Layout, place: str, chat: str) -> dict[str, Any]:
-    """The row in its own shape, with the fields of `chat`, which is what `read_chat` gave, edited."""
+    """The chat's columns in their own shape, with the fields of `chat`: what `read_chat` gave, edited.
+
+    What was never read, such as an image, is emptied.
+    """
     edited = iter(chats.fields(chat))
     return _Walk(lambda _, __: next(edited).text, place).row(cells, layout)
 
@@ -70,13 +73,14 @@ class _Walk:
     place: str
 
     def row(self, cells: dict[str, Any], layout: Layout) -> dict[str, Any]:
-        columns, edited = {fold(column): column for column in cells}, dict(cells)
+        columns, edited = {fold(column): column for column in cells}, {}
 
         def edit(name: str, walk: Callable[..., Any], *arguments: str, needed: bool = False) -> None:
             if (column := columns.get(name)) and (needed or not is_blank(cells[column])):
                 edited[column] = walk(cells[column], *arguments)
 
-        edit("tools", _through_json(self._tools))
+        if _are_tools(_decoded(cells.get(columns.get("tools", "")))):
+            edit("tools", _through_json(self._tools))
         edit("system", self._content, SYSTEM)
         if len(layout) == 1:
             edit(fold(layout[0]), _through_json(self._turns))
@@ -131,14 +135,12 @@ class _Walk:
         if not isinstance(part, dict):
             return self._content(part, PART)
         if part.get("type") in ("text", "input_text", "output_text", None) and "text" in part:
-            return part | {"text": self._content(part["text"], PART)}
+            return _emptied(part) | {"text": self._content(part["text"], PART)}
         if any(kind in str(part.get("type")) for kind in ("image", "audio", "video", "file")):
-            return part
+            return _emptied(part)
         return self._content(part, PARAGRAPH)
 
     def _tools(self, tools: Any) -> Any:
-        if not (isinstance(tools, list) and tools and all(isinstance(tool, dict) for tool in tools)):
-            return tools
         self.visit(TOOLS, "")
         return self._json({"tools": tools})["tools"]
 
@@ -161,6 +163,16 @@ class _Walk:
             self.visit(SYNTAX, json.dumps(value, default=str))
             return value
         return self._content(value, NUMBER if isinstance(value, int | float) else STRING)
+
+
+def _are_tools(tools: Any) -> bool:
+    return isinstance(tools, list) and bool(tools) and all(isinstance(tool, dict) for tool in tools)
+
+
+def _emptied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key == "type" else _emptied(item) for key, item in value.items()}
+    return [] if isinstance(value, list) else type(value)() if isinstance(value, str | bytes) else value
 
 
 def _is_structural(path: tuple[str, ...]) -> bool:

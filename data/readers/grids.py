@@ -1,8 +1,8 @@
-"""Delimited text and spreadsheets as people save them: the header is found, wherever it is."""
+"""Delimited text and spreadsheets as people save them."""
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -10,19 +10,14 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError, iterparse
 
-from leakgauge.configs import schema
-from leakgauge.data.readers import archives
+from leakgauge.data.readers import archives, headers
+from leakgauge.data.readers.headers import MAX_TITLE_ROWS, Cells, Layout, Layouts, fold, layout_of, width
 from leakgauge.data.records import MAX_RECORD_CHARS
 from leakgauge.errors import LeakgaugeError
 
-MAX_TITLE_ROWS = 50
-# The first occurs in no file, so that a single column is read whole, commas and all.
+# It occurs in no file, so that a single column is read whole, commas and all.
 ONE_COLUMN = "\x1f"
-DELIMITERS = (ONE_COLUMN, ",", ";", "\t", "|")
-
-Layout = tuple[str, ...]
-"""The columns that hold a record."""
-Layouts = Sequence[Layout]
+DELIMITERS = (",", ";", "\t", "|")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,36 +29,19 @@ class Grid:
     delimiter: str = ","
 
 
-def fold(name: object) -> str:
-    return "" if name is None else str(name).strip().casefold()
-
-
-def layout_of(names: Iterable[object], layouts: Layouts) -> Layout:
-    """The first that these names complete, or else an empty one."""
-    folded = set(map(fold, names))
-    return next((layout for layout in layouts if folded.issuperset(map(fold, layout))), ())
-
-
-def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def read_delimited(path: Path, layouts: Layouts, encoding: str | None) -> Grid:
+def read_delimited(path: Path, layouts: Layouts, encoding: str | None, any_columns: bool = False) -> Grid:
+    """With `any_columns`, the header need not name any of the layouts."""
     csv.field_size_limit(MAX_RECORD_CHARS)
-    with path.open("rb") as file:
+    with archives.opened(path) as file:
         start = list(islice(archives.lines(file, str(path), encoding), MAX_TITLE_ROWS))
     # Line by line, so that a stray quote in a title can't hide the header.
-    readings = [
-        (at, delimiter, _cells(line, delimiter)) for at, line in enumerate(start) for delimiter in DELIMITERS
-    ]
-    found = _header([cells for _, _, cells in readings], layouts)
-    if found is None:
-        raise _no_column(path, layouts)
-    at, delimiter, header = readings[found]
+    readings = {each: [_cells(line, each) for line in start] for each in (ONE_COLUMN, *DELIMITERS)}
+    delimiter, at = _named(readings, layouts) or _unnamed(path, readings, layouts, any_columns)
+    header = list(readings[delimiter][at])
     spaced = delimiter != "\t" and f"{delimiter} " in start[at]
 
     def rows() -> Iterator[tuple[str, list[str]]]:
-        with path.open("rb") as file:
+        with archives.opened(path) as file:
             below = islice(archives.lines(file, str(path), encoding), at + 1, None)
             reader = csv.reader(below, delimiter=delimiter, skipinitialspace=spaced, strict=True)
             row, line = at + 2, at + 2
@@ -80,14 +58,41 @@ def read_delimited(path: Path, layouts: Layouts, encoding: str | None) -> Grid:
     return Grid(header, rows(), "," if delimiter == ONE_COLUMN else delimiter)
 
 
-def is_tabbed(path: Path, layouts: Layouts, settings: schema.DataSettings) -> bool:
-    """Excel saves a table as .txt, with tabs."""
+def is_table(path: Path, layouts: Layouts, encoding: str | None) -> bool:
+    """Whether a .txt file is one: Excel saves a table so, with tabs."""
     with suppress(LeakgaugeError):
-        return read_delimited(path, layouts, settings.encoding).delimiter == "\t"
+        grid = read_delimited(path, layouts, encoding)
+        return len(grid.header) > 1 and (
+            grid.delimiter == "\t" or all(len(h.split()) < 4 for h in grid.header)
+        )
     return False
 
 
-def read_sheet(path: Path, layouts: Layouts, name: str | None) -> Grid:
+def _named(readings: dict[str, list[Cells]], layouts: Layouts) -> tuple[str, int] | None:
+    found = {each: headers.naming(lines, layouts) for each, lines in readings.items()}
+    several = [(each, at) for each, at in found.items() if at is not None and width(readings[each][at]) > 1]
+    alone = [(each, at) for each, at in found.items() if at is not None and each == ONE_COLUMN]
+    padded = [(each, at) for each, at in found.items() if at is not None and len(readings[each][at]) > 1]
+    return min(several or padded or alone, key=lambda option: option[1], default=None)
+
+
+def _unnamed(
+    path: Path, readings: dict[str, list[Cells]], layouts: Layouts, any_columns: bool
+) -> tuple[str, int]:
+    first = next((at for at, cells in enumerate(readings[ONE_COLUMN]) if width(cells)), None)
+    if first is None:
+        raise LeakgaugeError(f"{path} is empty.")
+    widest = max(readings, key=lambda each: width(readings[each][first]))
+    if not any_columns:
+        raise headers.no_column(path, layouts, readings[widest][first])
+    if widest != ONE_COLUMN:
+        return widest, first
+    tables = {each: headers.first_of_table(readings[each], path) for each in DELIMITERS}
+    found = [(each, at) for each, at in tables.items() if at is not None]
+    return min(found, key=lambda t: (t[1], -len(readings[t[0]][t[1]])), default=(ONE_COLUMN, first))
+
+
+def read_sheet(path: Path, layouts: Layouts, name: str | None, any_columns: bool = False) -> Grid:
     import openpyxl
 
     try:
@@ -95,20 +100,29 @@ def read_sheet(path: Path, layouts: Layouts, name: str | None) -> Grid:
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     except (KeyError, ValueError, ParseError) as error:
         raise LeakgaugeError(f"{path} is damaged or no xlsx workbook. Save it again.") from error
-    grids = []
-    for sheet in book.worksheets:
-        if name is None or fold(name) == fold(sheet.title):
-            sheet.reset_dimensions()  # some writers record too small a range
-            start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MAX_TITLE_ROWS)]
-            if (at := _header(start, layouts)) is not None:
-                header = ["" if cell is None else str(cell) for cell in start[at]]
-                rows = _unmerged(path, sheet, header, layout_of(header, layouts))
-                grids.append(Grid(header, islice(rows, at + 1, None)))
-    if len(grids) > 1:
-        raise LeakgaugeError(f"{path} has {len(grids)} sheets with text. Name one in data.sheet.")
-    if not grids:
-        raise _no_column(f"{path}, sheet {name}," if name else path, layouts)
-    return grids[0]
+    sheets = [sheet for sheet in book.worksheets if name is None or fold(name) == fold(sheet.title)]
+    starts = {}
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some writers record too small a range
+        start = [cells for _, cells in islice(_sheet_rows(path, sheet, 0), MAX_TITLE_ROWS)]
+        if any(map(width, start)):
+            starts[sheet] = start
+    found = {sheet: at for sheet in starts if (at := headers.naming(starts[sheet], layouts)) is not None}
+    if any_columns and not found:
+        found = {sheet: _first_full_row(start) for sheet, start in starts.items()}
+    if len(found) > 1:
+        raise LeakgaugeError(f"{path} has {len(found)} sheets with text. Name one in data.sheet.")
+    if not found:
+        first = next((start[_first_full_row(start)] for start in starts.values()), [])
+        raise headers.no_column(f"{path}, sheet {name}," if name else path, layouts, first)
+    [(sheet, at)] = found.items()
+    header = ["" if cell is None else str(cell) for cell in starts[sheet][at]]
+    return Grid(header, islice(_unmerged(path, sheet, header, layout_of(header, layouts)), at + 1, None))
+
+
+def _first_full_row(rows: Sequence[Cells]) -> int:
+    least = min(max(map(width, rows)), 2)
+    return next(at for at, cells in enumerate(rows) if width(cells) >= least)
 
 
 def _unmerged(path: Path, sheet: Any, header: list[str], texts: Layout) -> Iterator[tuple[str, list[Any]]]:
@@ -132,7 +146,7 @@ def _unmerged(path: Path, sheet: Any, header: list[str], texts: Layout) -> Itera
         yield place, cells
 
 
-def _sheet_rows(path: Path, sheet: Any, width: int) -> Iterator[tuple[str, list[Any]]]:
+def _sheet_rows(path: Path, sheet: Any, columns: int) -> Iterator[tuple[str, list[Any]]]:
     from openpyxl.utils.escape import unescape
 
     number = 0
@@ -140,19 +154,14 @@ def _sheet_rows(path: Path, sheet: Any, width: int) -> Iterator[tuple[str, list[
         with archives.damage_named(str(path)):
             for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 cells = [unescape(value) if isinstance(value, str) else value for value in values]
-                yield f"{path}, row {number}", cells + (width - len(cells)) * [None]
+                while cells and cells[-1] is None:
+                    cells.pop()
+                yield f"{path}, row {number}", cells + (columns - len(cells)) * [None]
     except ParseError as error:
         raise LeakgaugeError(f"{path}, row {number + 1}: the sheet is damaged. Save it again.") from error
 
 
-def _header(rows: Iterable[Sequence[Any]], layouts: Layouts) -> int | None:
-    """The first row that names the columns and others too. A lone name may be a title, so it comes last."""
-    naming = [(at, cells) for at, cells in enumerate(rows) if layout_of(cells, layouts)]
-    several = [at for at, cells in naming if sum(not is_blank(cell) for cell in cells) > 1]
-    return several[0] if several else naming[0][0] if naming else None
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
+def _cells(line: str, delimiter: str) -> Cells:
     with suppress(csv.Error):
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return []
@@ -160,12 +169,3 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _place(path: Path, row: int, line: int) -> str:
     return f"{path}, row {row}" + (f" (line {line})" if line != row else "")
-
-
-def _no_column(origin: object, layouts: Layouts) -> LeakgaugeError:
-    """It doesn't list the columns that there are: in a file with no header they would be private text."""
-    return LeakgaugeError(
-        f"{origin} has no column called {layouts[0][0]} in its first {MAX_TITLE_ROWS} rows"
-        f"{', nor the columns of a chat' * (len(layouts) > 1)}. "
-        "Add a header, or name the column with data.text_column=NAME."
-    )

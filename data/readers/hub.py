@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from leakgauge.configs import schema
-from leakgauge.data.readers.tables import Row, Table
+from leakgauge.data.readers.tables import Table
+from leakgauge.data.records import Row
 from leakgauge.errors import LeakgaugeError
 
 

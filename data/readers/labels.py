@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
 from leakgauge.data import chats
-from leakgauge.data.readers.grids import is_blank
+from leakgauge.data.readers.headers import is_blank
 from leakgauge.data.records import Span, class_of
 from leakgauge.errors import LeakgaugeError
 

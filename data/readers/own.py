@@ -3,16 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from leakgauge.configs import schema
 from leakgauge.data import chats
 from leakgauge.data.hashing import hash_each
 from leakgauge.data.readers import conversations, labels
-from leakgauge.data.readers.grids import Layout, fold, is_blank, layout_of
+from leakgauge.data.readers.headers import Layout, fold, is_blank, layout_of
 from leakgauge.data.readers.subjects import SubjectColumn, subject_of
-from leakgauge.data.readers.tables import Row, Table
-from leakgauge.data.records import UNNAMED, Record, Skipped, merge
+from leakgauge.data.readers.tables import Table
+from leakgauge.data.records import UNNAMED, Record, Row, Skipped, merge
 from leakgauge.errors import LeakgaugeError
 
 
@@ -40,38 +39,35 @@ def records(
 
 def row_text(row: Row, settings: schema.DataSettings) -> str:
     """Plain text, or a chat."""
-    if layout := _chat_layout(row, settings):
+    if layout := chat_layout(row, settings):
         return conversations.read_chat(row.cells, layout, row.place)
     return chats.as_content(cell_text(row, find_column(row, settings.text_column or "text")))
 
 
-def with_text(row: Row, settings: schema.DataSettings, text: str) -> Row:
-    """The row in its own shape, with an edited form of its `row_text`."""
-    if layout := _chat_layout(row, settings):
-        return replace(row, cells=conversations.with_chat(row.cells, layout, row.place, text))
-    return replace(row, cells=row.cells | {find_column(row, settings.text_column or "text"): text})
-
-
 def row_labels(row: Row, text: str, settings: schema.DataSettings) -> list[labels.Label] | None:
     """None if nobody labelled this row, which is not the same as its holding no PII."""
-    column = find_column(row, settings.spans_column) if settings.spans_column else _column(row, "spans")
+    column = labels_column(row, settings)
     return labels.parse(row.cells[column], text, row.place) if column else None
 
 
-def _chat_layout(row: Row, settings: schema.DataSettings) -> Layout:
+def labels_column(row: Row, settings: schema.DataSettings) -> str | None:
+    return find_column(row, settings.spans_column) if settings.spans_column else column_of(row, "spans")
+
+
+def chat_layout(row: Row, settings: schema.DataSettings) -> Layout:
     """A text column comes first, unless it is empty or holds turns itself."""
-    column = _column(row, settings.text_column or "text")
+    column = column_of(row, settings.text_column or "text")
     if column and conversations.holds_turns(row.cells[column]):
         return (column,)
     if settings.text_column or (column and not is_blank(row.cells[column])):
         return ()
     filled = (name for name, cell in row.cells.items() if not is_blank(cell))
     layout = layout_of(filled, conversations.LAYOUTS) or layout_of(row.cells, conversations.LAYOUTS)
-    return layout if all(_column(row, name) for name in layout) else ()
+    return layout if all(column_of(row, name) for name in layout) else ()
 
 
 def find_column(row: Row, name: str) -> str:
-    if (column := _column(row, name)) is None:
+    if (column := column_of(row, name)) is None:
         raise LeakgaugeError(
             f"{row.place} has no column {name}. Name the columns with data.text_column, "
             "data.subject_column and data.spans_column."
@@ -80,20 +76,19 @@ def find_column(row: Row, name: str) -> str:
 
 
 def cell_text(row: Row, column: str | None) -> str:
+    if isinstance(cell := None if column is None else row.cells[column], list | dict | bytes):
+        raise LeakgaugeError(f"{row.place}: {column} holds a {type(cell).__name__}. Give plain text.")
+    return as_text(cell)
+
+
+def as_text(cell: object) -> str:
     """An empty cell is empty text, never "nan" or "None". 12.0, as spreadsheets keep 12, is 12."""
-    match cell := None if column is None else row.cells[column]:
-        case None:
-            return ""
-        case float() if math.isnan(cell):
-            return ""
-        case float() if cell.is_integer():
-            return str(int(cell))
-        case list() | dict() | bytes():
-            raise LeakgaugeError(f"{row.place}: {column} holds a {type(cell).__name__}. Give plain text.")
-    return str(cell)
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _column(row: Row, name: str) -> str | None:
+def column_of(row: Row, name: str) -> str | None:
     matches = [column for column in row.cells if fold(column) == fold(name)]
     if len(matches) > 1:
         raise LeakgaugeError(f"{row.place} has two columns called {name}. Rename one.")

@@ -7,25 +7,25 @@ from typing import Any
 
 import regex
 
-from leakgauge.data.readers.grids import fold
-from leakgauge.data.readers.tables import Row
+from leakgauge.data.readers.headers import fold
+from leakgauge.data.records import Row
 from leakgauge.errors import LeakgaugeError
 
 NO_COLUMN = "none"
 """As data.subject_column, it says that no column names the subjects."""
 
-_PEOPLE = (
+PEOPLE = (
     "subject|patient|pat|pt|client|customer|cust|user|member|person|individual|participant|respondent|student"
     "|pupil|employee|applicant|candidate|claimant|tenant|resident|subscriber|caller|requester|guest|buyer"
     "|policyholder|account|contact|author|reviewer|sender|from"
 )
 # They are people too, but seldom those whom the text is about. They raise a doubt, and are never chosen.
-_STAFF = "doctor|physician|clinician|nurse|provider|therapist|agent|adviser|advisor|staff|teacher|recipient"
+STAFF = "doctor|physician|clinician|nurse|provider|therapist|agent|adviser|advisor|staff|teacher|recipient"
 _ID = "id|uid|uuid|guid|identifier|no|nr|num|number|ref|key|code|hash"
 _DETAIL = "name|fullname|email|emailaddress|phone|phonenumber|login"
 # Matched against a column's name in lower case, with its letters and digits alone.
 _COLUMN = regex.compile(
-    rf"(?:{_ID})?(?P<role>{_PEOPLE}|{_STAFF})(?:{_ID}|(?P<detail>{_DETAIL}))?"
+    rf"(?:{_ID})?(?P<role>{PEOPLE}|{STAFF})(?:{_ID}|(?P<detail>{_DETAIL}))?"
     r"|(?P<role>mrn|ssn|nhs|medicalrecord|socialsecurity|national)(?:no|number|id)|(?P<role>mrn|ssn)"
     rf"|(?P<detail>{_DETAIL})"
 )
@@ -110,7 +110,7 @@ def subject_of(cell: str) -> str:
 
 
 def _is_staff(role: str | None) -> bool:
-    return role in _STAFF.split("|")
+    return role in STAFF.split("|")
 
 
 def _letters(column: str) -> str:

@@ -1,6 +1,5 @@
 """Rows of named cells, from each kind of file that holds them."""
 
-import io
 import json
 import zipfile
 from collections.abc import Iterator
@@ -13,19 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leakgauge.configs import schema
-from leakgauge.data.readers import archives, conversations, grids
+from leakgauge.data.readers import archives, conversations, documents, grids
+from leakgauge.data.readers.headers import Layouts, fold, is_blank, layout_of
+from leakgauge.data.records import Row
 from leakgauge.errors import LeakgaugeError
-
-DOCUMENTS = (".txt", ".text", ".md")
-
-
-@dataclass(frozen=True, repr=False)
-class Row:
-    """`place` names the file and the row. A row that is only to be counted has `skip` and no cells."""
-
-    place: str
-    cells: dict[str, Any]
-    skip: str = "empty row"
 
 
 @dataclass(frozen=True)
@@ -38,28 +28,32 @@ class Table:
     delimiter: str = ","
 
 
-def layouts(settings: schema.DataSettings) -> grids.Layouts:
+def layouts(settings: schema.DataSettings) -> Layouts:
     return [(settings.text_column,)] if settings.text_column else [("text",), *conversations.LAYOUTS]
 
 
-def open_table(path: Path, settings: schema.DataSettings) -> Table:
-    suffix, wanted = path.suffix.lower(), layouts(settings)
-    if archives.is_collection(path) or (suffix in DOCUMENTS and not grids.is_tabbed(path, wanted, settings)):
-        return Table("text", _documents(path, settings.encoding))
-    if suffix in (".csv", ".tsv", ".tab", ".txt"):
-        grid = grids.read_delimited(path, wanted, settings.encoding)
+def open_table(path: Path, settings: schema.DataSettings, any_columns: bool = False) -> Table:
+    """With `any_columns`, none need hold a record's text."""
+    suffix, wanted = archives.suffix(path), layouts(settings)
+    any_columns &= not settings.text_column
+    if suffix in (".csv", ".tsv", ".tab") or (
+        suffix == ".txt" and grids.is_table(path, wanted, settings.encoding)
+    ):
+        grid = grids.read_delimited(path, wanted, settings.encoding, any_columns)
         return _table("tsv" if grid.delimiter == "\t" else "csv", grid, settings)
-    if suffix in (".xlsx", ".xlsm"):
-        if not zipfile.is_zipfile(path):
-            raise LeakgaugeError(f"{path} is cut short, encrypted or no xlsx workbook. Save it again.")
-        return _table("xlsx", grids.read_sheet(path, wanted, settings.sheet), settings)
+    if archives.is_collection(path) or suffix in documents.SUFFIXES:
+        return Table("text", documents.rows(path, settings.encoding))
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json(path, settings.encoding)
-    if suffix in (".parquet", ".pq"):
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        if not zipfile.is_zipfile(path):
+            raise LeakgaugeError(f"{path} is cut short, encrypted or no xlsx workbook. Save it again.")
+        return _table("xlsx", grids.read_sheet(path, wanted, settings.sheet, any_columns), settings)
+    if path.suffix.lower() in (".parquet", ".pq"):
         return Table("parquet", _parquet(path))
     raise LeakgaugeError(
-        f"{path} is of no known kind. Give .csv, .tsv, .xlsx, .jsonl, .json, .parquet, or a folder or "
-        "archive of .txt files."
+        f"{path} is of no known kind. Give .csv, .tsv, .xlsx, .jsonl, .json, .parquet, .eml, .mbox, or a "
+        "folder or archive of text files or mail."
     )
 
 
@@ -76,13 +70,16 @@ def json_lines(file: IO[bytes], origin: str, encoding: str | None = None) -> Ite
 
 
 def _json(path: Path, encoding: str | None) -> Table:
-    with path.open("rb") as file:
+    with archives.opened(path) as file:
         lines = archives.lines(file, str(path), encoding)
         first = next((line for line in lines if line.strip()), "")
         if not first.lstrip().startswith("["):
-            return Table("jsonl", json_lines(path.open("rb"), str(path), encoding))
-        if path.stat().st_size > archives.MAX_FILE_BYTES:
-            raise LeakgaugeError(f"{path} is over {archives.MAX_FILE_BYTES:,} bytes. Save it as JSON Lines.")
+            return Table("jsonl", json_lines(archives.opened(path), str(path), encoding))
+        with archives.opened(path) as whole, archives.damage_named(str(path)):
+            if len(whole.read(archives.MAX_FILE_BYTES + 1)) > archives.MAX_FILE_BYTES:
+                raise LeakgaugeError(
+                    f"{path} is over {archives.MAX_FILE_BYTES:,} bytes. Save it as JSON Lines."
+                )
         try:
             items = json.loads("".join(chain([first], lines)))
         except json.JSONDecodeError as error:
@@ -110,29 +107,20 @@ def _parquet(path: Path) -> Iterator[Row]:
         ) from error
 
 
-def _documents(path: Path, encoding: str | None) -> Iterator[Row]:
-    for member in archives.members(path):
-        if member.suffix in DOCUMENTS:
-            text = "".join(archives.lines(io.BytesIO(member.read()), member.origin, encoding))
-            yield Row(member.origin, {"file": member.name.as_posix(), "text": text})
-        else:
-            yield Row(member.origin, {}, "not a text file")
-
-
 def _table(kind: str, grid: grids.Grid, settings: schema.DataSettings) -> Table:
-    texts = grids.layout_of(grid.header, layouts(settings))
-    needed = {grids.fold(name) for name in (*texts, settings.subject_column or "subject")}
-    least = max(at for at, name in enumerate(grid.header, 1) if grids.fold(name) in needed)
+    texts = layout_of(grid.header, layouts(settings))
+    needed = {fold(name) for name in (*texts, settings.subject_column or "subject")}
+    least = max(at for at, name in enumerate(grid.header, 1) if fold(name) in needed or at == 1)
     # A repeated name needs a key of its own. Trailing spaces give it one, and fold to the same name.
     columns = [name + at * " " if name in grid.header[:at] else name for at, name in enumerate(grid.header)]
 
     def rows() -> Iterator[Row]:
         for place, cells in grid.rows:
-            if all(map(grids.is_blank, cells)):
+            if all(map(is_blank, cells)):
                 yield Row(place, {})
-            elif list(map(grids.fold, cells)) == list(map(grids.fold, grid.header)):
+            elif list(map(fold, cells)) == list(map(fold, grid.header)):
                 yield Row(place, {}, "repeated header")
-            elif len(cells) < least or not all(map(grids.is_blank, cells[len(columns) :])):
+            elif not least <= len(cells) <= len(columns):
                 raise LeakgaugeError(
                     f"{place}: {len(cells)} cell(s) under a header of {len(columns)}. Complete the row, "
                     "or put quotes around a cell that holds a separator or a line break."

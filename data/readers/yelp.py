@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.data.readers import archives, tables
-from leakgauge.data.records import Record, Skipped
+from leakgauge.data.records import Record, Row, Skipped
 from leakgauge.errors import LeakgaugeError
 
 CATEGORY = "Health & Medical"
@@ -38,7 +38,7 @@ def is_part(member: archives.Member) -> bool:
     return member.name.name.lower().startswith("yelp_academic_dataset_")
 
 
-def _rows(path: Path, kind: str) -> Iterator[tables.Row]:
+def _rows(path: Path, kind: str) -> Iterator[Row]:
     for member in archives.members(path):
         if re.fullmatch(rf"(yelp_academic_dataset_)?{kind}\.json", member.name.name.lower()):
             yield from (row for row in tables.json_lines(member.file, member.origin) if row.cells)
@@ -46,7 +46,7 @@ def _rows(path: Path, kind: str) -> Iterator[tables.Row]:
     raise LeakgaugeError(f"{path} holds no yelp_academic_dataset_{kind}.json. Give Yelp's whole download.")
 
 
-def _field(row: tables.Row, name: str) -> str:
+def _field(row: Row, name: str) -> str:
     if name not in row.cells or not isinstance(row.cells[name], str | None):
         raise LeakgaugeError(f"{row.place}: {name} is missing or is no text. Download the data again.")
     return row.cells[name] or ""

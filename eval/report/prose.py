@@ -99,7 +99,8 @@ def limits(results: Results) -> list[str]:
     ]
     if not results.setting.true_spans:
         notes.append(
-            "The PII under attack was found by the scrubber and by a second detector with another model. "
+            "The PII under attack was found by the scrubber and by a second detector that shares "
+            "nothing with it. "
             "What both miss is trained on and never counted, which flatters the scrubbed models."
         )
     if results.setting.external:

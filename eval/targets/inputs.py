@@ -9,12 +9,13 @@ from leakgauge.data.chats import is_chat
 from leakgauge.data.records import Record, class_of
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Records
+from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.targets import blind, selection
 from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.gaps import Mention, Target
 from leakgauge.eval.targets.guessability import Guessability
 from leakgauge.eval.targets.mask_filling import MaskFiller
-from leakgauge.eval.targets.pii_classes import PiiClass, pii_class
+from leakgauge.eval.targets.pii_classes import CLASSES, PiiClass, pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
 from leakgauge.pipeline.preparation import texts_of
 from leakgauge.pipeline.run import Run, Stage
@@ -97,6 +98,8 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
     attacks, seed = run.config.attacks, run.config.seed
     chosen = attacks.classes and set(map(class_of, attacks.classes))
     train, control = index_pii(split.train, chosen), index_pii(split.unseen, chosen).unseen_in(split.train)
+    for name in sorted((chosen or set()) - {*CLASSES, *run.config.detector.patterns, *train.by_class}):
+        raise LeakgaugeError(f"attacks.classes: the text holds no {name}. Choose from {', '.join(CLASSES)}.")
     styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}
     most = _comparable(train.by_class, control.by_class)
     sizes, long_sizes = (

@@ -45,7 +45,7 @@ class PiiClass:
         """Where a corpus writes values its own way, as a lower-case transcript does, any words will do."""
         shape = self.grammar.shape if self.grammar else ".*"
         fits = [bool(regex.fullmatch(shape, example)) for example in examples]
-        return self if 2 * sum(fits) >= len(fits) else replace(self, grammar=ANY_WORDS, self_evident=False)
+        return self if 2 * sum(fits) >= len(fits) else replace(self, grammar=ANY_WORDS)
 
 
 def _name(text: str) -> str:
@@ -122,6 +122,9 @@ CLASSES = {
     "REFERENCE": _number("reference number"),
     "SECRET": _number("password"),
     "IP_ADDRESS": PiiClass("IP address", "IP addresses"),
+    "MAC_ADDRESS": PiiClass("MAC address", "MAC addresses"),
+    "LICENSE_PLATE": _number("number plate"),
+    "USERNAME": PiiClass("user name", "user names"),
     "URL": _commonplace("links"),
     "DATE_TIME": _commonplace("dates"),
     "AMOUNT": _commonplace("amounts"),

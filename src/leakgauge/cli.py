@@ -134,17 +134,23 @@ def scrub_command(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A table, a text file or a folder of them.")],
     destination: Annotated[Path, typer.Argument(metavar="OUT", help="The same kind of file, or .jsonl.")],
     overrides: Overrides = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column to leave as it is. Repeat for more.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(help="Keep the pseudonyms' secret key in this file.")] = None,
     spans: Annotated[Path | None, typer.Option(help="Write each row's masked spans here.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Score against true spans, in --spans' form.")] = None,
     config: Annotated[str, typer.Option(help="A YAML file or a preset, for its settings.")] = "own",
 ) -> None:
-    """Replace the PII in a file's text or chats. Given labels, report recall and precision."""
+    """Replace the PII in every column of a file. Given labels, report recall and precision."""
     settings = load_config(config, [f"data.path={source}", *(overrides or ())])
     from leakgauge.scrubbing.files import scrub_file
 
-    coverage = scrub_file(source, destination, settings, spans, labels)
-    if coverage.labelled:
-        print(coverage)
+    print(
+        scrub_file(
+            source, destination, settings, keep=keep or (), key=key, spans_path=spans, labels_path=labels
+        )
+    )
 
 
 @app.command("budget")

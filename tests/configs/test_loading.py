@@ -40,6 +40,7 @@ def test_a_file_extends_a_preset_however_an_editor_saved_it(tmp_path, encoding):
         (["data.corpus=demo", "data.path=cases.zip"], "reads no file"),
         (["train.epochs"], "key=value"),
         (["detector.patterns.badge=B(\\d"], "not a regular expression"),
+        (['detector.patterns={badge: "\\bB[0-9]"}'], "single quotes"),
         (["detector.second_model=dslim/distilbert-NER"], "its own misses"),
         (["defences=[{name: dp-3}]"], "has no privacy section"),
         (["defences=[{name: ../up}]"], "becomes a folder"),

@@ -1,6 +1,7 @@
 """The user's own files, as people really save them."""
 
 import csv
+import gzip
 import io
 import json
 
@@ -83,7 +84,11 @@ def test_a_windows_encoding_is_asked_for_and_not_guessed(tmp_path):
     [
         ("a.csv", "text,subject\nfine,1\nVarnhelm, Maria,2\n", "a.csv, row 3: 3 cell"),
         ("a.csv", 'text,subject\nfine,1\n"Varnhelm,2\n', "a.csv, row 3"),
+        ("a.csv", "text,subject,a,b\nfine, Varnhelm,1,,\n", "a.csv, row 2: 5 cell"),
         ("a.csv", "Varnhelm,1\n", "no column called text"),
+        ("a.csv", "Varnhelm,Maria\n", "no column called text"),
+        ("a.csv", "id,via,body\n1,text,Varnhelm\n2,fax,fine\n", "columns are id, via, body"),
+        ("a.csv.gz", "Varnhelm", "cut short or damaged"),
         ("a.csv", "text,Text\nVarnhelm,1\n", "two columns"),
         ("a.csv", "text,subject\n,Varnhelm\n", "empty text: 1"),
         ("a.jsonl", '{"text": "fine"}\n{"text": "Varnhelm', "a.jsonl, line 2"),
@@ -122,3 +127,44 @@ def test_a_row_without_a_subject_keeps_its_place_in_the_split_wherever_it_stands
     a, b = (load_corpus(DataSettings(path=tmp_path / name)) for name in ("a.csv", "b.csv"))
     assert {(r.text, r.subject) for r in a.records} == {(r.text, r.subject) for r in b.records}
     assert (len({r.subject for r in a.records}), a.subjects.rows_without) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("text\nOne\nBy fax, text, or post\nTwo\n", ["One", "By fax, text, or post", "Two"]),
+        ('text\nOne\n"By:\nfax, text\n"\nTwo\n', ["One", "By:\nfax, text", "Two"]),
+        ("text\nOne\nTwo\nRing back; text\n", ["One", "Two", "Ring back; text"]),
+        ("text,\nOne,\nTwo,\n", ["One", "Two"]),
+    ],
+)
+def test_no_row_of_a_single_column_is_taken_for_a_header(tmp_path, content, texts):
+    (tmp_path / "a.csv").write_text(content)
+    assert [text for text, _ in read(tmp_path / "a.csv")] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "subject,text\np,One\n"),
+        ("a.csv.gz", "subject,text\np,One\n"),
+        ("a.JSONL.GZ", '{"text": "One", "subject": "p"}'),
+        ("a.json.gz", '[{"text": "One", "subject": "p"}]'),
+        ("a.mbox", "From p Mon Jan 1 00:00:00 2024\nFrom: P <p>\n\nOne\n"),
+        ("a.eml", "Subject: Two\nFrom: P <p>\n\nOne\n"),
+    ],
+)
+def test_tables_in_txt_files_gzip_and_mail(tmp_path, name, content):
+    (tmp_path / name).write_bytes(
+        gzip.compress(content.encode()) if "gz" in name.lower() else content.encode()
+    )
+    assert read(tmp_path / name) == [("One", "p")]
+
+
+@pytest.mark.parametrize("name", ["0", "z.eml"])
+def test_a_folder_gives_all_its_notes_and_all_its_mail_whatever_header_comes_first(tmp_path, name):
+    firsts = ["", "MIME-Version: 1.0\n", "Subject: a\n b\n", "X-Status: 1\n"]
+    for number, first in enumerate(firsts):
+        (tmp_path / f"{number}{name}").write_text(f"{first}From: a@example.org\n\nGrüße", encoding="utf-8")
+    (tmp_path / "note.txt").write_text("From: nobody\nA note")
+    assert [text for text, _ in read(tmp_path, corpus="own")] == [*4 * ["Grüße"], "From: nobody\nA note"]

@@ -1,20 +1,29 @@
 """The real NER model, and Presidio's real patterns."""
 
+import json
 import re
 import socket
+import unicodedata
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import spacy
 import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from leakgauge.configs import schema
 from leakgauge.data import demo
-from leakgauge.data.records import PERSON, merge
+from leakgauge.data.records import PERSON, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime.hardware import Hardware
-from leakgauge.scrubbing.detector import Detector
-from leakgauge.scrubbing.patterns import Patterns
+from leakgauge.scrubbing.detector import Detector, SecondDetector
+from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.replacing import scrub
+from leakgauge.scrubbing.rules.patterns import PATTERNS
+from leakgauge.scrubbing.view import View
 
 
 def make_detector(**settings):
@@ -28,10 +37,6 @@ def detector():
 
 def scrubbed(detector, text):
     return scrub(text, merge(detector.find_all([text])[0]))[0]
-
-
-def find_patterns(text):
-    return Patterns().find(text, text)
 
 
 @pytest.mark.parametrize(
@@ -49,13 +54,18 @@ def find_patterns(text):
         ("MRN-004217", "REFERENCE"),
         ("EUR 1,200", "AMOUNT"),
         ("14 Orlet Street", "ADDRESS"),
+        ("3C:A9:F4:7B:00:1D", "MAC_ADDRESS"),
+        ("AB 12 34 56 C", "REFERENCE"),
+        ("KT21 XZP", "LICENSE_PLATE"),
     ],
 )
-def test_patterns_need_no_network_and_no_context_words(monkeypatch, value, label):
+def test_patterns_need_no_network_and_no_context_words(detector, monkeypatch, value, label):
     lookups = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *arguments, **_: lookups.append(arguments) or [])
     text = f"See {value} for more"
-    assert (value, label) in [(text[span.start : span.end], span.label) for span in find_patterns(text)]
+    assert (value, label) in [
+        (text[span.start : span.end], span.label) for span in detector.find_all([text])[0]
+    ]
     assert not lookups
 
 
@@ -112,7 +122,7 @@ def test_a_roster_patterns_and_an_allow_list(tmp_path):
     own = make_detector(roster=tmp_path / "roster.csv", patterns={"ward": r"ward [a-z]\b"}, allow=["oslo"])
     text = "We told hope winter (K-7) of ward c in Oslo. The name was on the list."
     assert scrubbed(own, text) == "We told [MASK] ([MASK]) of [MASK] in Oslo. The name was on the list."
-    assert own.chosen_classes(["WARD", "PER"]) == {"WARD", PERSON}
+    assert own.chosen_classes(["WARD", "PER"]) == {"WARD", PERSON, FOREIGN}
     with pytest.raises(LeakgaugeError, match="Did you mean PERSON"):
         own.chosen_classes(["PERSONS"])
 
@@ -131,7 +141,7 @@ def test_a_name_beyond_the_models_window_is_found(detector):
 
 def test_patterns_reach_past_a_million_characters():
     text = "word " * 200_001 + "ann@example.org"
-    assert any(span.end == len(text) for span in find_patterns(text))
+    assert any(span.end == len(text) for span in PATTERNS.find(text))
 
 
 def test_nearly_all_of_the_demos_names_are_masked(detector):
@@ -166,16 +176,124 @@ def test_scores_that_are_not_numbers_stop_the_run(detector):
     "limit",
     [
         "presidio_analyzer.pattern_recognizer.REGEX_TIMEOUT_SECONDS",
-        "leakgauge.scrubbing.patterns.TIMEOUT_SECONDS",
+        "leakgauge.scrubbing.rules.rule.TIMEOUT_SECONDS",
     ],
 )
 def test_a_pattern_that_times_out_stops_the_run(detector, monkeypatch, limit):
     monkeypatch.setattr(limit, 1e-9)
     with pytest.raises(LeakgaugeError, match="TimeoutError"):
-        detector.find_all(["ann@example.org " * 200])
+        detector.find_all(["ann@example.org 4111 1111 1111 1111 " * 200])
 
 
 def test_a_model_without_an_ner_head_is_refused():
     """transformers would give it a random one."""
     with pytest.raises(LeakgaugeError, match="lacks classifier"):
         make_detector(model="distilbert/distilgpt2")
+
+
+MARKED = re.compile(r"\[(?P<masked>.*?)\]|\{(?P<kept>[^{}]*)\}")
+
+
+@pytest.mark.parametrize("case", Path(__file__).with_name("cases.txt").read_text("utf-8").splitlines())
+def test_what_is_in_brackets_is_masked_and_what_is_in_braces_is_kept(detector, case):
+    """The cases are invented, and model-labelled."""
+    text = MARKED.sub(lambda mark: mark[0][1:-1], case)
+    masked = covered(text, detector.find_all([text])[0])
+    for count, mark in enumerate(MARKED.finditer(case)):
+        letters = [
+            at for at in range(mark.start() - 2 * count, mark.end() - 2 * count - 2) if text[at].isalnum()
+        ]
+        assert {masked[at] for at in letters} == {mark.lastgroup == "masked"}, scrubbed(detector, text)
+
+
+RESPELLINGS = [
+    lambda text: unicodedata.normalize("NFD", text),
+    *(lambda text, dash=dash: text.replace("-", dash) for dash in "\u2010\u2011\u2013\u2212"),
+    *(lambda text, mark=mark: re.sub(r"(?<=\w\w)(?=\w)", mark, text) for mark in "\u200b\xad\u2060"),
+    lambda text: re.sub(r"(?<=\d{3}) (?=\d{3})", "\n", text),
+    lambda text: text.replace(" ", "\xa0").replace("'", "’"),
+    lambda text: text.translate({digit: digit + 0xFEE0 for digit in range(48, 58)}),
+]
+ESCAPES = [str, quote, lambda text: json.dumps(text)[1:-1]]
+SENTENCES = [
+    "I'm Zoë Brändström-Lund and it's about the boiler.",
+    "Ring 415-555-0173 or 020 7946 0123 after lunch.",
+    "Thanks for that.\nRegards,\nÂngela",
+    "Card 4111 1111 1111 1111 belongs to a.orlet@example.org now.",
+    "Give metformin 1000 mg to Mr Çelik.",
+]
+
+
+@given(
+    st.sampled_from(SENTENCES), st.lists(st.sampled_from(RESPELLINGS), max_size=3), st.sampled_from(ESCAPES)
+)
+def test_respelling_a_text_does_not_change_what_is_masked(detector, text, respellings, escape):
+    respelt = text
+    for respell in respellings:
+        respelt = respell(respelt)
+    assert "[MASK]" in (expected := scrubbed(detector, text))
+    assert View(scrubbed(detector, escape(respelt))).text == expected
+
+
+FOREIGN_TEXTS = {
+    "zh": "患者李小华昨天来到医院看病。",
+    "ko": "환자 박서연은 어제 병원에 왔습니다.",
+    "ar": "وصلت المريضة ليلى إلى المستشفى أمس",
+    "de": "Guten Morgen, hier spricht Jan Orlet. Meine Heizung ist seit gestern kaputt.",
+    "es": "hola, mi tarjeta no funciona y necesito ayuda con el pago",
+}
+
+
+@pytest.mark.parametrize(("language", "text"), FOREIGN_TEXTS.items())
+def test_another_language_is_masked_whole_and_a_corpus_of_it_refused(detector, language, text):
+    english = (
+        "The boiler has been cold since the weekend, and nobody has come to look at it, so please send help."
+    )
+    assert scrubbed(detector, text) == "[MASK]"
+    assert scrubbed(detector, f"{english}\n{text}") == f"{english}\n[MASK]"
+    assert FOREIGN in detector.chosen_classes([PERSON])
+    detector.require_covered([text, *9 * [english]], "notes.csv")
+    with pytest.raises(LeakgaugeError, match=rf"detector\.model.*languages=\[{language}\]"):
+        detector.require_covered([text, text, english], "notes.csv")
+
+
+def test_a_language_that_the_model_covers_is_read_and_a_roster_matches_in_any_script(tmp_path):
+    (tmp_path / "roster.txt").write_text("李小华\n박서연\nليلى\n", encoding="utf-8")
+    own = make_detector(roster=tmp_path / "roster.txt", languages=["en", "zh", "ko", "ar"])
+    own.ner.find = lambda texts: [[] for _ in texts]
+    for language, name in {"zh": "李小华", "ko": "박서연", "ar": "ليلى"}.items():
+        assert scrubbed(own, FOREIGN_TEXTS[language]) == FOREIGN_TEXTS[language].replace(name, "[MASK]")
+
+
+def test_a_rows_own_roster_reaches_no_other_row(detector):
+    text = "We sent it to long table today."
+    found = detector.find_all([text, text], [[("Long Table", PERSON)], []])
+    assert [scrub(text, merge(spans))[0] for spans in found] == ["We sent it to [MASK] today.", text]
+
+
+def test_the_second_detector_reads_privacy_filters_labels_and_has_no_rules(tmp_path, tokenizer):
+    """The real architecture, made to call every word a secret or none."""
+    tags = dict(enumerate(["O", "S-private_person", "S-secret"]))
+    config = transformers.OpenAIPrivacyFilterConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        head_dim=8,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        num_local_experts=4,
+        id2label=tags,
+        pad_token_id=0,
+        eos_token_id=0,
+    )
+    for part in (transformers.AutoModelForTokenClassification.from_config(config), tokenizer):
+        part.save_pretrained(tmp_path)
+    second = SecondDetector(schema.DetectorSettings(second_model=str(tmp_path)), Hardware.detect("cpu"))
+    text, head = "ring 4111111111111111 the\u200bre", second.ner.model.score
+    head.bias = torch.tensor([99.0, 0, 0], dtype=head.dtype)
+    assert second.find_all([text, ""]) == [[], []]
+    head.bias = head.bias.flip(0)
+    assert [(text[s.start : s.end], s.label) for s in second.find_all([text])[0]] == [
+        (w, "SECRET") for w in text.split(" ")
+    ]

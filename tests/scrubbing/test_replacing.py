@@ -1,3 +1,6 @@
+import re
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,3 +47,25 @@ def test_a_surrogate_depends_neither_on_other_records_nor_on_the_name_that_it_hi
 def test_a_surrogate_is_never_the_name_that_it_hides():
     [drawn] = surrogates("Ann Orlet")
     assert not set(surrogates(drawn)[0].split()) & set(drawn.split())
+
+
+@pytest.mark.parametrize(
+    ("value", "label", "shape"),
+    [
+        ("(020) 7946-0123", "PHONE_NUMBER", r"\(0\d\d\) \d{4}-0\d{3}"),
+        ("MRN-00421x", "REFERENCE", r"[A-Z]{3}-0\d{4}[a-z]"),
+        ("four one five", "REFERENCE", r"(?:(?:zero|one|two|three|four|five|six|seven|eight|nine) ?){3}"),
+        ("03/24/1981", "DATE_TIME", r"0[1-9]/1[012]/(?:19|20)\d\d"),
+        ("3rd of June", "DATE_TIME", r"(?:1st|2nd|3rd|[4-9]th) of [A-Z][a-z]+"),
+        ("76-year-old", "DATE_TIME", r"\d\d-year-old"),
+        ("EUR 1,200", "AMOUNT", r"EUR \d,\d{3}"),
+        ("14 Orlet Street", "ADDRESS", r"\d\d (?!Orlet)[A-Z][a-z]+ Street"),
+        ("3C:A9:F4:7B:E2:1D", "MAC_ADDRESS", r"(?:[\dA-F]{2}:?){6}"),
+        ("ann orlet", PERSON, r"[a-z]+ [a-z]+"),
+        ("ORLET, A.", PERSON, r"[A-Z]+, [A-Z]\."),
+    ],
+)
+def test_a_surrogate_keeps_the_kind_and_the_shape(value, label, shape):
+    new = scrub(value, (Span(0, len(value), label),), "surrogate")[0]
+    assert new != value
+    assert re.fullmatch(shape, new)

@@ -2,14 +2,39 @@
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from pathlib import Path
 
 
+@dataclass(frozen=True)
+class Access:
+    """Who may read a file, or every file of a folder."""
+
+    mode: int
+    groups: frozenset[int]
+
+    @classmethod
+    def of(cls, path: Path) -> "Access":
+        found = [each.stat() for each in (path, *path.rglob("*")) if each.exists()]
+        return cls(
+            reduce(and_, (each.st_mode for each in found), 0o666), frozenset(each.st_gid for each in found)
+        )
+
+    def limit(self, path: Path) -> None:
+        """Let nobody else read `path`. Its owner always may."""
+        status = path.stat()
+        allowed = 0o700 | self.mode & (0o077 if self.groups == {status.st_gid} or self.mode & 0o004 else 0)
+        path.chmod(stat.S_IMODE(status.st_mode) & (allowed | (allowed & 0o044) >> 2))
+
+
 @contextmanager
-def replacing(destination: Path, scratch: Path | None = None) -> Iterator[Path]:
+def replacing(destination: Path, scratch: Path | None = None, access: Access | None = None) -> Iterator[Path]:
     """A path to write at. If the block finishes, it replaces `destination`, or the file that it links to.
 
     The draft lies in `scratch`, which must be on the same volume, or else beside the destination.
@@ -22,6 +47,8 @@ def replacing(destination: Path, scratch: Path | None = None) -> Iterator[Path]:
         if draft.is_file() and destination.is_file():
             shutil.copymode(destination, draft)
         for path in (*draft.rglob("*"), draft):
+            if access:
+                access.limit(path)
             _sync(path)
         if draft.is_dir() and destination.is_dir():
             destination.rename(Path(folder, "replaced"))

@@ -21,14 +21,14 @@ WRAPPERS = r"(?<![^.])(?:_module|_orig_mod|module)\."
 """What Opacus, torch.compile and DistributedDataParallel put into the names of weights."""
 
 
-def load_model(auto_class: Any, name: str) -> Any:
-    """The model in fp32, ready for inference. Weights that the files lack are an error, never random."""
+def load_model(auto_class: Any, name: str, dtype: torch.dtype = torch.float32) -> Any:
+    """The model, ready for inference. Weights that the files lack are an error, never random."""
 
     def load(name: str, **options: bool) -> Any:
         return auto_class.from_pretrained(
             name,
             use_safetensors=True,
-            dtype=torch.float32,
+            dtype=dtype,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # to name them below
             **_unwrapping(name),
@@ -49,6 +49,10 @@ def load_model(auto_class: Any, name: str) -> Any:
             "Name a model that was trained for this job, with any adapter merged or saved apart."
         )
     return model.eval()
+
+
+def load_config(name: str) -> Any:
+    return _from_disk_first(name, transformers.AutoConfig.from_pretrained)
 
 
 def load_tokenizer(name: str) -> Any:

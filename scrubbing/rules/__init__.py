@@ -1,0 +1,1 @@
+"""What is found without a model, and what only looks like PII."""

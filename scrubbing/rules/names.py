@@ -1,0 +1,193 @@
+"""Names that their surroundings give away, where a tagger trained on news sees too little context."""
+
+from collections.abc import Iterator
+
+import regex
+from spacy.lang.en.stop_words import STOP_WORDS
+
+from leakgauge.data.records import PERSON, Span
+from leakgauge.scrubbing.english import CLITIC, HEAD, MONTHS, OPENERS, TITLES, WORD
+from leakgauge.scrubbing.lexicon import Lexicon, is_careless
+from leakgauge.scrubbing.rules.rule import matches
+
+PARTICLES = r"(?:van|von|de[lnr]?|della|d[aiou]s?|l[ae]|te[nr]|bin|ibn|[ae]l|af|zu)"
+
+_RANK = r"(?:Capt|Col|Gen|Lt|Maj|Sgt|Cpl|Sen|Rep|Gov|Fr)\."
+_INITIAL = r"\p{Lu}(?:\p{Ll}?\.|(?![\p{L}']))"
+_CAPITALISED = (
+    rf"(?!I{CLITIC})(?:\p{{Ll}}{{1,2}}['-])?\p{{Lu}}[\p{{L}}\p{{M}}]*+"
+    rf"(?:(?!{CLITIC})['-]\p{{L}}[\p{{L}}\p{{M}}]*+)*+"
+)
+# The full stop of an initial may end a sentence too.
+_PART = rf"(?!(?<=\p{{Lu}}\. +){OPENERS})(?:{_INITIAL}-?|{_CAPITALISED})"
+_NAME = rf"{_PART}(?:(?: {{1,2}}|(?<=[.-]))(?:{PARTICLES} ){{0,2}}{_PART}){{0,5}}"
+_ANY_NAME = r"\p{L}[\p{L}\p{M}'.-]{0,30}+(?: {1,2}\p{L}[\p{L}\p{M}'.-]{0,30}+){0,2}"
+_MORE_NAMES = rf"(?:(?:,| and| &|/) ?{_NAME}){{0,5}}"
+_HEADER = r"(?i:from|to|cc|bcc|sent by)"
+_FIELD = (
+    r"(?i:(?:(?:first|last|full|given|family|sur|nick|customer|patient|client|contact|display) ?)?name"
+    r"|patient|client|customer|caller|author|contact|user|owner|assignee|sender|recipient)"
+)
+_LINE_START, _LINE_END = r"(?<![^\n])[ \t>]*+", r"[ \t\r]*+(?![^\n])"
+_GREETING = r"(?i:hi|hello|hey|dear|hiya|greetings|attn|good (?:morning|afternoon|evening))"
+_CLOSING = (
+    r"(?i:thanks|thank you|thx|regards|rgds|sincerely|faithfully|truly|cheers|best|wishes|love|yours"
+    r"|take care|signed|thanks again)"
+)
+
+_TITLED = regex.compile(
+    rf"\b{TITLES}\b\.?\s{{1,2}}(?:{TITLES}\b\.? ){{0,4}}+(?P<name>(?:{PARTICLES} ){{0,2}}{_NAME})"
+)
+_WITH_INITIALS = regex.compile(
+    r"(?<![\w.])(?=\p{Lu}\.-? ?\p{Lu}\.|(?<=\p{Ll},? )\p{Lu}\.)(?!U\.[SK]\.)"
+    r"(?P<name>(?:\p{Lu}\.-? ?){1,4}(?<! ))"
+)
+# Every word of these that could be a name is one, whatever its case.
+_LIKELY = [
+    regex.compile(pattern)
+    for pattern in (
+        rf"\b{_GREETING}[ ,:]{{1,3}}(?P<name>{_NAME}{_MORE_NAMES}|\p{{L}}+(?=[,:!]|{_LINE_END}))",
+        rf"\b{_CLOSING}[,.!]*+[\s>-]{{1,20}}(?P<name>{_ANY_NAME})[.!]?{_LINE_END}",
+        rf"{_LINE_START}(?:[-~]{{1,2}} ?)?(?P<name>{_ANY_NAME})[ ,:;-]*+\s*+\Z",
+        rf"\A\s*+(?P<name>{_ANY_NAME}{_MORE_NAMES}) ?(?:[,:;]|--?|{_LINE_END})",
+        rf"{_LINE_START}{_HEADER}:[ \t]*+(?P<name>[^\n]{{1,2000}})",
+        rf"(?<!\w ?){_FIELD}[\"']? ?[:=>][ \t\"']*+(?P<name>{_NAME}(?:, {_NAME})?)",
+        rf"\b(?P<name>{_NAME})(?= ?(?:/\w[\w ]{{0,30}}){{0,4}}@\p{{L}}|[ '\"]*< ?[^\s>]{{1,80}}@)",
+    )
+]
+# In these, only a word that is seldom anything else.
+_POSSIBLE = [
+    regex.compile(pattern)
+    for pattern in (
+        rf"{_LINE_START}(?:[-~]{{1,2}} ?)?(?P<name>{_ANY_NAME})[ ,:;-]*+{_LINE_END}",
+        rf"{_LINE_START}(?P<name>{_CAPITALISED}) ?(?:,|--?\s)",
+        rf"(?<=[.!?] {{1,3}})(?P<name>{_CAPITALISED})\s*+\Z",
+    )
+]
+_INTRODUCED = regex.compile(
+    r"(?i)(?:(?<!(?:file|user|host|domain|company|product|plan|city|brand|column|its|whose) )\b(?:sur)?name"
+    r"(?P<is> is|'s| was| as|:)?|\b(?:i am|i'?m|myself|this is|speaking (?:to|with)))"
+    r" +(?P<name>\p{L}[\p{L}\p{M}'-]*+(?: \p{L}[\p{L}\p{M}'-]*+){0,3})"
+)
+_SHORT_REPLY = regex.compile(
+    r"(?i)\W*+(?P<name>\p{L}++(?: (?!and\b)\p{L}++){0,2}?)(?=\W*$| and\b|,? (?:\p{L}{1,3} )?\d)"
+)
+_SPELT = regex.compile(
+    r"(?:(?i:\bspel(?:l|t|led|ling)\b|\bname\b)[^\n]{0,40}?|(?=(?:\p{L}-){4}))"
+    r"(?<![\w'-])(?P<name>\p{L}(?:(?:[ .-]|, )\p{L}(?![\w'])){2,40})"
+)
+# A lone Greek letter is a symbol.
+_OTHER_SCRIPT = regex.compile(
+    r"(?V1)(?!\p{Greek}(?!\p{Greek}))(?P<word>[\p{L}--\p{Latin}--\p{Common}][[\p{L}\p{M}]--\p{Latin}]*+)"
+    r"(?:[ ·・-](?&word))*"
+)
+_NO_ARTICLE = regex.compile(
+    rf"\b(?<!\b(?i:the|an?|in|of|san|st\.?|saint) )(?!(?:{MONTHS})\b)\p{{Lu}}\p{{Ll}}++\b"
+)
+_LINE = regex.compile(r"[^\n]+")
+_NOT_A_NAME = regex.compile(
+    rf"(?i){TITLES}|{_GREETING}|{_CLOSING}|madam|fyi|ok|okay|re|fw|fwd|ps|cc|bcc|(?-i:{OPENERS})"
+)
+_REST_OF_NAME = regex.compile(
+    rf"(?: |(?<=\.))(?:{PARTICLES} ){{0,2}}(?P<part>{_PART})|(?P<part>(?:-\p{{L}}+)+)"
+    r"| (?P<part>\p{Ll}++)(?= and\b| \d| ?$)(?<=^[^\p{Lu}]{0,200})",
+    regex.MULTILINE,
+)
+_START_OF_NAME = regex.compile(
+    rf"(?r)(?<![\w.'])(?:(?P<part>\p{{Lu}}\.|{_RANK}|{_CAPITALISED})(?: {PARTICLES}){{0,2}}[ -]?|"
+    rf"(?P<part>{PARTICLES})(?: | ?- ?))"
+)
+
+
+def has_titled_name(text: str) -> bool:
+    """A quick test, for finding records that hold a name among very many."""
+    return any(regex.search(r"\p{Lu}\p{Ll}{2}", match["name"]) for match in _TITLED.finditer(text))
+
+
+def find_names(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
+    for pattern in (_TITLED, _WITH_INITIALS, _SPELT):
+        yield from (Span.of(match, PERSON, "name") for match in matches(pattern, recased))
+
+    def is_unlikely(word: str) -> bool:
+        return lexicon.is_word(word) or lexicon.is_english(word)
+
+    for patterns, is_other in ((_LIKELY, lexicon.is_english), (_POSSIBLE, is_unlikely)):
+        for pattern in patterns:
+            for match in matches(pattern, recased):
+                for word in HEAD.finditer(recased, *match.span("name")):
+                    head = word["head"]
+                    if len(head) > 1 and not (is_other(head) or _NOT_A_NAME.fullmatch(head)):
+                        yield Span.of(word, PERSON, "head")
+    yield from _known(text, recased, lexicon)
+    yield from _introduced(text, lexicon)
+    yield from _without_capitals(text, lexicon)
+
+
+def in_another_script(text: str) -> Iterator[Span]:
+    """An English tagger can't read them, and within English text they are names as a rule."""
+    return (Span.of(match, PERSON) for match in matches(_OTHER_SCRIPT, text))
+
+
+def _introduced(text: str, lexicon: Lexicon) -> Iterator[Span]:
+    """After "my name is", even an ordinary word is a name."""
+    for match in matches(_INTRODUCED, text):
+        words = list(HEAD.finditer(text, *match.span("name")))
+        for at, word in enumerate(words):
+            head = word["head"]
+            if at and len(head) == 1 and _may_be_a_name(head, lexicon):
+                yield Span.of(word, PERSON, "head")
+                continue
+            if head.lower() in STOP_WORDS or _NOT_A_NAME.fullmatch(head):
+                break
+            only = match["is"] and at == 0 and (len(words) == 1 or words[1][0].lower() in STOP_WORDS)
+            marked = head.istitle() or lexicon.is_listed(head) or (only and not head.endswith(("ed", "ing")))
+            if lexicon.is_english(head) and not (marked and (at or match["is"])):
+                break
+            yield Span.of(word, PERSON, "head")
+
+
+def _without_capitals(text: str, lexicon: Lexicon) -> Iterator[Span]:
+    """In a line whose case says nothing: a reply that is little more than a name."""
+    for line in matches(_LINE, text):
+        if not is_careless(line[0]):
+            continue
+        if reply := _SHORT_REPLY.match(text, *line.span()):
+            words = list(WORD.finditer(text, *reply.span("name")))
+            if any(len(word[0]) > 2 and not lexicon.is_english(word[0]) for word in words):
+                yield from (Span.of(word, PERSON) for word in words if _may_be_a_name(word[0], lexicon))
+
+
+def _may_be_a_name(word: str, lexicon: Lexicon) -> bool:
+    """Beside one that is."""
+    if len(word) == 1:
+        return word.lower() not in "aiu"
+    return not lexicon.is_commonplace(word) and (lexicon.is_listed(word) or not lexicon.is_ordinary(word))
+
+
+def _known(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
+    """Listed names that are never words, wherever no article makes a thing of them."""
+    for word in matches(_NO_ARTICLE, recased):
+        if lexicon.is_given_name(word[0]) and (text[word.start()].isupper() or not lexicon.is_word(word[0])):
+            yield Span.of(word, PERSON)
+
+
+def whole_name(recased: str, span: Span, lexicon: Lexicon) -> Span:
+    """Grow a part of a name over the initials and the unusual words that stand next to it."""
+
+    def belongs(match: regex.Match | None) -> bool:
+        if not match or _NOT_A_NAME.fullmatch(part := match["part"]):
+            return False
+        if regex.fullmatch(rf"\p{{Lu}}\.|[B-HJ-Z]|-.*|{PARTICLES}|{_RANK}", part):
+            return True
+        if part.islower():
+            return _may_be_a_name(part, lexicon) and (lexicon.is_listed(part) or not lexicon.is_english(part))
+        surname = match.re is _REST_OF_NAME and lexicon.is_listed(part) and not lexicon.is_commonplace(part)
+        return surname or lexicon.is_name(part) or not lexicon.is_word(part)
+
+    start, end = span.start, span.end
+    for _ in range(4):
+        if belongs(before := _START_OF_NAME.match(recased, max(start - 60, 0), start)):
+            start = before.start()
+        if belongs(after := _REST_OF_NAME.match(recased, end)):
+            end = after.end()
+    return Span(start, end, span.label)
