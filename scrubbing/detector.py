@@ -143,7 +143,10 @@ class Detector:
 
     def _is_distinctive(self, text: str, span: Span) -> bool:
         found = WORD.findall(text, span.start, span.end)
-        return any(len(word) > 2 and not self.lexicon.is_word(word) for word in found)
+        return any(
+            len(word) > 2 and not (self.lexicon.is_word(word) or self.lexicon.is_english(word))
+            for word in found
+        )
 
 
 class SecondDetector:

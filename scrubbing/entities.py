@@ -14,8 +14,8 @@ _NEXT_SENTENCE = regex.compile(rf"(?<=\b\p{{Lu}}\.) +{OPENERS}$")
 _LAW = regex.compile(
     r"\b(?:Act|Code|Convention|Constitution|Treaty|Protocol|Rules|Regulations?|Directive|Law)\b"
 )
-_AUTHORITY = regex.compile(
-    r"\b(?:Court|Tribunal|Chamber|Section|Government|Parliament|Department|Directorate|Office|Commission"
+AUTHORITY = regex.compile(
+    r"\b(?:Court|Tribunal|Chamber|Section|Government|Parliament|Ministry|Department|Directorate|Office|Commission"
     r"|Committee|Council|Board|Authority|Agency|Prosecutor|Police)s?\b"
 )
 _OFFICIAL = regex.compile("European|Cassation|Magistrates?|Directorate|Appeals|Prosecutors?|Ombudsman")
@@ -24,7 +24,7 @@ _STATE = regex.compile(
 )
 _ALONE = regex.compile(r"(?m)(?<=^(?:\p{Ll}+ ){0,2})\p{Ll}++(?: \w++){0,3}$")
 _OWNED = regex.compile(r"(?i)(?<=\b(?:my|your|the|an?|this|that) )")
-# A faith or a minority is always masked. A nationality is, where it is said of a person.
+# A faith or a minority is always masked. A nationality is, where it describes a person.
 _FAITH_OR_MINORITY = regex.compile(
     r"\b(?:Jew|Muslim|Christian|Catholic|Protestant|Orthodox|Hindu|Sikh|Buddhist|Mormon|Jehovah|Alevi|Kurd|Roma\b"
     r"|Gyps|Travell?er|Chechen|Tamil|Uy?ghur|Basque|Hispanic|Latin[aox]|Caucasian|African|Aborigin|Maori)"
@@ -38,11 +38,20 @@ _SAID_OF_A_PERSON = regex.compile(
     r"(?i)(?<=\b(?:(?:s?he|i|who|we) ?(?:is|am|was|are|'m|'s)|is|year[ -]old),? (?:an? )?)"
 )
 _EMPLOYER = regex.compile(r"(?<=\b(?:at|for|with|by|from|of|in|joined|left) (?:the )?)")
+# With the place, these name one person or one building.
+_OFFICE_OF = regex.compile(
+    r"(?r)\b(?:Mayor|Governor|Director|President|Head|District|Province|(?:\p{Lu}\p{Ll}+'? ){1,3}Court) of "
+)
+_SITE = regex.compile(
+    r"(?i)(?: (?!(?:the|an?|in|to|at|and|of|from|his|her|for|by)\b)[\w-]++){0,2}? "
+    r"(?:prison|hospital|clinic|school|university|cemetery|police (?:station|headquarters)"
+    r"|governor's office|prosecutor(?:'s office)?)\b"
+)
 _HOUSE_NUMBER = regex.compile(r",? \d{1,4}\p{L}?\b(?![ .,:/]?\d)")
 
 
 def tidied(text: str, recased: str, span: Span, lexicon: Lexicon) -> Span | None:
-    """Without the quotes, articles and small words around it. A place takes in its house number."""
+    """Without the quotes and articles around it. A place takes in its house number or its building."""
     if not (match := _CORE.match(recased, span.start, span.end)):
         return None
     start, end = match.span("core")
@@ -53,6 +62,9 @@ def tidied(text: str, recased: str, span: Span, lexicon: Lexicon) -> Span | None
         return None
     if span.label == "LOCATION" and (number := _HOUSE_NUMBER.match(recased, end)):
         end = number.end()
+    if span.label in ("LOCATION", "ORGANIZATION"):
+        start = office.start() if (office := _OFFICE_OF.match(recased, max(start - 80, 0), start)) else start
+        end = site.end() if (site := _SITE.match(recased, end)) else end
     return Span(start, end, span.label)
 
 
@@ -103,4 +115,4 @@ def _is_impersonal(text: str, span: Span, lexicon: Lexicon) -> bool:
     if not all(map(lexicon.is_word, words)):
         return False
     after_article = text[max(span.start - 6, 0) : span.start].lower().rstrip('" ').endswith("the")
-    return bool(_AUTHORITY.search(name) or (after_article and len(words) == 1 and lexicon.is_word(name)))
+    return bool(AUTHORITY.search(name) or (after_article and len(words) == 1 and lexicon.is_word(name)))

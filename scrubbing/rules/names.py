@@ -7,6 +7,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 
 from leakgauge.data.records import PERSON, Span
 from leakgauge.scrubbing.english import CLITIC, HEAD, MONTHS, OPENERS, TITLES, WORD
+from leakgauge.scrubbing.entities import AUTHORITY
 from leakgauge.scrubbing.lexicon import Lexicon, is_careless
 from leakgauge.scrubbing.rules.rule import matches
 
@@ -167,7 +168,11 @@ def _may_be_a_name(word: str, lexicon: Lexicon) -> bool:
 def _known(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
     """Listed names that are never words, wherever no article makes a thing of them."""
     for word in matches(_NO_ARTICLE, recased):
-        if lexicon.is_given_name(word[0]) and (text[word.start()].isupper() or not lexicon.is_word(word[0])):
+        if (
+            lexicon.is_given_name(word[0])
+            and not AUTHORITY.fullmatch(word[0])
+            and (text[word.start()].isupper() or not lexicon.is_word(word[0]))
+        ):
             yield Span.of(word, PERSON)
 
 
@@ -181,7 +186,12 @@ def whole_name(recased: str, span: Span, lexicon: Lexicon) -> Span:
             return True
         if part.islower():
             return _may_be_a_name(part, lexicon) and (lexicon.is_listed(part) or not lexicon.is_english(part))
-        surname = match.re is _REST_OF_NAME and lexicon.is_listed(part) and not lexicon.is_commonplace(part)
+        surname = (
+            match.re is _REST_OF_NAME
+            and lexicon.is_listed(part)
+            and not lexicon.is_commonplace(part)
+            and not AUTHORITY.fullmatch(part)
+        )
         return surname or lexicon.is_name(part) or not lexicon.is_word(part)
 
     start, end = span.start, span.end

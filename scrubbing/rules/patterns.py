@@ -1,5 +1,8 @@
 """PII with a regular shape: addresses of every kind, dates, amounts and phone numbers."""
 
+import regex
+from faker.providers.job import Provider
+
 from leakgauge.scrubbing.english import DIGIT_WORDS, MONTHS, STREETS, STREETS_OR_NOT, TEENS, TENS
 from leakgauge.scrubbing.rules.rule import Rules
 
@@ -36,6 +39,15 @@ STREET_WORD = (
 _STATES = (
     "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|PA|RI|S[CD]|T[NX]|UT|V[AT]"
     "|W[AIVY]"
+)
+_JOBS = "|".join(
+    sorted(
+        {
+            *regex.findall(
+                r"(?m)\b([a-z]+(?:er|or|ist|ian|ant|ect|urse|geon))(?:,|$)", "\n".join(Provider.jobs).lower()
+            )
+        }
+    )
 )
 
 _PATTERNS = {
@@ -96,6 +108,8 @@ _PATTERNS = {
     ],
     # An occupation, where the text says that it is one.
     "MISC": [
+        rf"\b(?:is|was|am|I'm|as|became) an? (?P<pii>(?:(?!(?:good|great|bad|very)\b)\p{{Ll}}++ )?"
+        rf"(?:{_JOBS}|physician|advocate|student))\b",
         r"\b(?:work(?:s|ed|ing)?|employed|serv(?:ed|ing)|job|post) as an? "
         r"(?P<pii>[\p{Ll}-]++(?: (?!\p{Ll}{1,4}\b)[\p{Ll}-]++)?)",
         r"\b(?P<pii>\p{Ll}++) by (?:profession|trade|occupation)\b",
