@@ -1,12 +1,12 @@
 """What a model must meet in order to ship."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from leakgauge.configs.loading import read_yaml, validated
-from leakgauge.configs.schema import Section
+from leakgauge.configs.schema import Config, Section
 
 
 class Policy(Section):
@@ -20,6 +20,11 @@ class Policy(Section):
     """The least that the guarantee must protect."""
     fail_if_withdrawn: bool = False
     """Whether a withdrawn ε fails the model even where the policy asks for no guarantee."""
+
+    @model_serializer
+    def _as_given(self) -> dict[str, Any]:
+        """So that it reads back: a key that is given with no value is an error."""
+        return {key: value for key, value in self if key in self.model_fields_set and value not in (None, {})}
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
@@ -42,3 +47,7 @@ DEFAULT_POLICY = Policy(
 
 def load_policy(path: str | Path) -> Policy:
     return validated(Policy, read_yaml(Path(path)), path)
+
+
+def policy_of(config: Config) -> Policy:
+    return load_policy(config.policy) if config.policy else DEFAULT_POLICY

@@ -94,6 +94,7 @@ class DataSettings(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     demo_records: int = Field(default=800, ge=10, le=1_000_000)
     sample: SampleSettings | None = None
+    deduplicate: bool = False
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -166,20 +167,22 @@ class TrainSettings(Section):
 
 
 class PrivacySettings(Section):
-    """DP-SGD. It wants larger batches and rates than ordinary training, so it has its own."""
+    """DP-SGD. It wants other batches and rates than ordinary training, and `recipe` gives their defaults."""
 
     target_epsilon: PositiveFloat | None = None
     noise_multiplier: PositiveFloat | None = None
     target_delta: Share | Literal["1/N"] | None = None
     unit: Literal["record", "subject"] | None = None
     records_per_subject: PositiveInt = 8
-    per_sample_max_grad_norm: PositiveFloat = 1.0
+    sampling: Literal["poisson", "fixed"] = "poisson"
+    recipe: Literal["adapter", "plain"] | None = None
+    per_sample_max_grad_norm: PositiveFloat | None = None
     clipping: Literal["fixed", "adaptive", "automatic"] = "fixed"
     clip_quantile: Share = 0.5
     noise_decay: float = Field(default=1.0, ge=0.1, le=10)
     epochs: PositiveFloat | None = None
     batch_size: PositiveInt | None = None
-    learning_rate: PositiveFloat = 5e-4
+    learning_rate: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -333,6 +336,7 @@ class Config(Section):
     train: TrainSettings = TrainSettings()
     privacy: PrivacySettings = PrivacySettings()
     ledger: LedgerSettings = LedgerSettings()
+    policy: UserPath | None = None
     audit: AuditSettings | None = None
     attacks: AttackSettings = AttackSettings()
     compute: ComputeSettings = ComputeSettings()
@@ -378,6 +382,7 @@ class Config(Section):
             "seeds": self.seeds,
             "audit": self.audit,
             "data.sample": self.data.sample,
+            "data.deduplicate": self.data.deduplicate,
             "model.random": self.model.random,
             "attacks.canaries": self.attacks.canaries,
             "attacks.membership.shadow": self.attacks.membership.shadow,

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 PERSON = "PERSON"
+FOREIGN = "OTHER_LANGUAGE"
+"""The class of text that the detector can't read."""
 MAX_RECORD_CHARS = 10_000_000
 # It begins the subject of a row that names none. No subject of the user's does, being folded to lower case.
 UNNAMED = "Row "
@@ -60,6 +62,11 @@ class Record:
     spans: Spans | None = None
     cluster: int = 0
     masked: Spans = ()
+
+    @property
+    def pii(self) -> Spans:
+        """All that is masked or known to be PII. They may overlap."""
+        return (*self.masked, *(self.spans or ()))
 
     @property
     def has_subject(self) -> bool:

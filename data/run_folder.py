@@ -26,10 +26,11 @@ SHELF = "outdated-"
 
 @dataclass(frozen=True)
 class Marker:
-    """A folder keeps the way in which its split was first drawn, since another split means other models."""
+    """A folder keeps the default split and DP recipe that it began with, since others mean other models."""
 
     format: int
     balanced_split: bool = False
+    adapter_recipe: bool = False
 
 
 class DamagedError(LeakgaugeError):
@@ -80,7 +81,7 @@ class RunFolder:
         return (
             self.read(self.root / MARKER, Marker)
             if self._is_marked()
-            else Marker(FORMAT, balanced_split=True)
+            else Marker(FORMAT, balanced_split=True, adapter_recipe=True)
         )
 
     def training_record(self, model: str) -> Path:
@@ -147,9 +148,11 @@ class RunFolder:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, copy)
 
-    def set_aside(self, *paths: Path) -> None:
+    def set_aside(self, *paths: Path, report: bool = True) -> None:
         """Move these out of sight with the report, which must never be read as describing a newer model."""
-        outdated = [path for path in (self.report, self.evaluation, self.exposed, *paths) if path.exists()]
+        outdated = [
+            path for path in (*report * (self.report, self.evaluation, self.exposed), *paths) if path.exists()
+        ]
         if outdated:
             shelf = Path(tempfile.mkdtemp(prefix=SHELF, dir=self.private))
             for path in outdated:

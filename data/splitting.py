@@ -62,6 +62,20 @@ def split(
     return _parts(records, clusters, **masks, shadow=shadowed)
 
 
+def whole(records: Records) -> Split:
+    """With every record in the training part."""
+    clusters = find_duplicates(records, hash_each(record.subject for record in records)).cluster
+    every = np.ones(len(records), bool)
+    return _parts(records, clusters, train=every, heldout=~every, control=~every, shadow=~every)
+
+
+def deduplicated(records: Records) -> Records:
+    """One of each group of near-duplicates, chosen by its text and not by the order of the rows."""
+    clusters = find_duplicates(records, hash_each(record.subject for record in records)).cluster
+    order = hash_each(f"{record.subject} {record.text}" for record in records).argsort()
+    return records.select(np.sort(order[np.unique(clusters[order], return_index=True)[1]]))
+
+
 def as_given(train: Records, heldout: Records) -> Split:
     """The split of a model trained elsewhere. A held-out duplicate of training text is in no part.
 

@@ -3,20 +3,25 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from importlib.metadata import version
 
+from leakgauge.configs.policy import policy_of
 from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, ExternalSettings
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.facts import facts_of
+from leakgauge.eval.gate.limits import require_known
+from leakgauge.eval.metrics.exposure import MANY
 from leakgauge.eval.metrics.results import Facts, Results, Setting
 from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Repeat
 from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
+from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.pipeline.inference.framing import find_framing
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import Job, plan_jobs
@@ -55,6 +60,7 @@ def evaluate(config: Config) -> Results | None:
     """Attack, and write the report. Of several processes, only the leader returns the results."""
     if not (config.external or RunFolder(config.output).exists()):
         raise LeakgaugeError(f"{config.output} holds no trained models. Run `leakgauge finetune` first.")
+    policy = policy_of(config)
     with open_run(config) as whole:
         settings, repeats, plans = [], {}, Plans()
         for run in whole.repeats():
@@ -62,6 +68,7 @@ def evaluate(config: Config) -> Results | None:
             progress.say("Choosing targets")
             inputs = make_inputs(run, data.split)
             settings.append(setting := _setting(run, data, inputs))
+            require_known(policy, setting)
             trials = {victim.name: _attack(victim, inputs, setting) for victim in _victims(run, models)}
             repeats[run.config.seed] = Repeat(scrubber=inputs.train.pii.scrubber, models=trials)
             for model in models.values():
@@ -177,4 +184,12 @@ def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
         attacks={name: attack.version for name, attack in registry.ATTACKS.items()},
         chats=data.has_chats,
         external=bool(config.external),
+        date=date.today(),
+        policy=policy_of(config) if config.policy else None,
+        copies=data.copies,
+        records_a_subject=len(data.split.train) / len({record.subject for record in data.split.train}),
+        recurring_identifiers=sum(
+            value.records >= MANY and pii_class(value.label).direct
+            for value in inputs.train.pii.values.values()
+        ),
     )

@@ -17,7 +17,7 @@ from leakgauge.pipeline.preparation import split_corpus
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
-from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.recipe import Lora, Recipe
 from leakgauge.runtime.text import aligned
 
 PROBE_RECORDS = 32
@@ -78,11 +78,11 @@ def forecast(config: Config) -> Forecast:
     texts = [record.text for record in split.train[:: len(split.train) // PROBE_RECORDS + 1]]
 
     @cache
-    def pace_of(model: schema.ModelSettings, lora: schema.LoraSettings | None) -> Pace:
+    def pace_of(model: schema.ModelSettings, lora: Lora | None) -> Pace:
         return pace.measure(config, run.base_lm(model), texts, lora)
 
-    paces = {d: pace_of(config.under(d).model, config.under(d).train.lora) for d in recipes}
-    base = pace_of(config.model, config.train.lora)
+    paces = {d: pace_of(config.under(d).model, recipe.lora) for d, recipe in recipes.items()}
+    base = pace_of(config.model, next((recipe.lora for recipe in recipes.values()), None))
     tagged = [text[:2000] for text in texts]
     a_character = pace.seconds(lambda: run.detector.find_all(tagged)) / sum(map(len, tagged))
     characters = sum(map(len, texts)) / len(texts)

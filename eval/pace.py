@@ -8,13 +8,13 @@ from itertools import cycle, islice
 
 import torch
 
-from leakgauge.configs.schema import Config, LoraSettings
+from leakgauge.configs.schema import Config
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models import networks
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.windows import predicted_tokens
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.recipe import Lora, Recipe
 from leakgauge.pipeline.training.step import TrainingStep, prepare
 
 SAMPLES, SAMPLE_TOKENS = 64, 8
@@ -33,7 +33,7 @@ class Pace:
     sampled: float
 
 
-def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: LoraSettings | None) -> Pace:
+def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: Lora | None) -> Pace:
     """The model that is trained here is thrown away, so it spends no privacy."""
     network, hardware = base_lm.load().to(base_lm.hardware.device), base_lm.hardware
     units = base_lm.encoder.units(texts, all_turns=True)
@@ -42,7 +42,7 @@ def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: LoraSet
     tokens = sum(predicted_tokens(units[row]) for row in rows)
     weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
 
-    with networks.lora(network, lora.rank, lora.alpha, 0) if lora else nullcontext():
+    with networks.lora(network, *lora, 0) if lora else nullcontext():
         recipe = Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0, config.train.dropout)
         trainer = TrainingStep(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
         empty = seconds(lambda: trainer.take(0, units, []))

@@ -42,4 +42,8 @@ def public_config(config: dict[str, Any]) -> dict[str, Any]:
             if key not in UNPUBLISHED.get(section, ())
         }
 
-    return {section: public(section, settings) for section, settings in config.items() if section != "output"}
+    return {
+        section: public(section, settings)
+        for section, settings in config.items()
+        if section not in ("output", "policy")
+    }

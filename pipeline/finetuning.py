@@ -41,19 +41,19 @@ def finetune(config: Config) -> None:
             distributed.on_leader(whole.ledger.check, plans | planned)
             distributed.on_leader(whole.ledger.require_writable)
         for job, attempt in pending:
-            progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.base_lm.hardware})")
-            _train(job, attempt)
+            train_job(job, attempt)
         for total in distributed.on_leader(whole.ledger.totals, plans | planned, dp_attempts(whole.folder)):
             progress.say(f"The ledger has for this data {total}")
         progress.say(f"The models are in {whole.folder.models}")
 
 
 def describe(recipe: Recipe) -> str:
-    plan = recipe.schedule
+    plan, adapter = recipe.schedule, f" with LoRA of rank {recipe.lora.rank}" if recipe.lora else ""
     if not isinstance(plan, PrivacyPlan):
-        return f"{plan.steps:,} steps of {plan.batch_size:,} records"
+        return f"{plan.steps:,} steps of {plan.batch_size:,} records{adapter}"
     return (
-        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.unit}s, σ = {plan.noise_multiplier:.3f}, "
+        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.unit}s{adapter}, σ = "
+        f"{plan.noise_multiplier:.3f}, "
         f"ε = {show_epsilon(plan.epsilon(plan.steps))} at δ = {plan.delta:.1e}"
     )
 
@@ -75,7 +75,8 @@ def _refuse_to_replace_surrogates(job: Job) -> None:
         )
 
 
-def _train(job: Job, attempt: str) -> None:
+def train_job(job: Job, attempt: str) -> Trained:
+    progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.base_lm.hardware})")
     config, network, hardware, texts = job.config, job.base_lm.load(), job.base_lm.hardware, job.texts
     encoder, all_turns = job.base_lm.encoder, config.train.turns == "all"
 
@@ -86,10 +87,8 @@ def _train(job: Job, attempt: str) -> None:
             job.run.ledger.enter(attempt, job.plan)
 
     with ExitStack() as altered:
-        if lora := config.train.lora:
-            altered.enter_context(
-                networks.lora(network, lora.rank, lora.alpha, config.seed, job.base_lm.load)
-            )
+        lora = job.recipe.lora
+        adapted = lora and altered.enter_context(networks.lora(network, *lora, config.seed, job.base_lm.load))
         canaries: list[Unit] = []
         flipped = None
         if job.audit_canaries:
@@ -107,20 +106,26 @@ def _train(job: Job, attempt: str) -> None:
             hardware,
             subjects=job.subjects,
             checkpoint=replace(job.checkpoint, before_write=charge),
-            validation=list(filter(None, encoder.units(list(job.validation), all_turns))),
+            monitor=job.monitor,
             fast=config.compute.step == "auto",
         )
+        adapter = loading.Adapter.of(adapted) if adapted and job.on_all_data else None
     weights = pretrained.weights_digest(network)
     trained = Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped, loop.VERSION)
     distributed.on_leader(charge)
-    distributed.on_leader(_save, job, network, trained)
+    distributed.on_leader(_save, job, network, trained, adapter)
+    return trained
 
 
-def _save(job: Job, network: Network, trained: Trained) -> None:
+def _save(job: Job, network: Network, trained: Trained, adapter: loading.Adapter | None) -> None:
     folder = job.run.folder
     with folder.writing(job.model_path) as draft:
         loading.save_network(network, job.base_lm.encoder, draft, chat=job.data.has_chats)
-        folder.set_aside(*([job.model_path, job.record_path] if _may_be_private(job) else []))
+        if adapter:
+            adapter.save(draft / loading.ADAPTER)
+        folder.set_aside(
+            *([job.model_path, job.record_path] if _may_be_private(job) else []), report=not job.on_all_data
+        )
         job.checkpoint.end_attempt()  # once the model can be read, training it again spends more
     folder.write(job.record_path, trained)
     job.checkpoint.discard()

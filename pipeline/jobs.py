@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from leakgauge.configs.schema import SHADOW, Config, Defence
+from leakgauge.data.records import Record
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.data.splitting import Split
+from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
@@ -22,11 +24,14 @@ from leakgauge.pipeline.run import Run
 from leakgauge.pipeline.trained import Trained, read_trained
 from leakgauge.pipeline.training import loop
 from leakgauge.pipeline.training.checkpoint import Checkpoint
+from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import Subjects
 from leakgauge.runtime import pretrained
 
-MAX_VALIDATION_RECORDS = 2000
+MIN_MONITORED_RECORDS, MAX_VALIDATION_RECORDS = 128, 2000
+# No defence has this in its name.
+ON_ALL_DATA = "@all"
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Job:
     defence: Defence
     recipe: Recipe
     data: Prepared
+    on_all_data: bool = False
+    """Such a model is to be shipped. It is kept apart from the measured one."""
 
     @cached_property
     def config(self) -> Config:
@@ -42,7 +49,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        return self.run.slot(self.defence.name)
+        return self.run.slot(self.defence.name) + ON_ALL_DATA * self.on_all_data
 
     @property
     def base_lm(self) -> BaseLM:
@@ -68,19 +75,29 @@ class Job:
 
     @property
     def validation(self) -> Sequence[str]:
-        """Held-out text is what the report scores, so it must not choose when to stop."""
-        control = self.data.split.control if self.config.train.early_stopping and not self.plan else ()
-        return texts_of(control[:: len(control) // MAX_VALIDATION_RECORDS + 1], self.style)
+        """What chooses when to stop, if anything does. Held-out text must not: the report scores it."""
+        stops = self.config.train.early_stopping and not self.plan
+        return texts_of(_spread(self.data.split.control, MAX_VALIDATION_RECORDS), self.style) if stops else ()
+
+    @property
+    def monitor(self) -> Monitor | None:
+        """It takes a small share of the training's time."""
+        split, encoder = self.data.split, self.base_lm.encoder
+        if self.plan or self.defence.name == SHADOW:
+            return None
+        count = min(max(len(split.train) // 20, MIN_MONITORED_RECORDS), MAX_VALIDATION_RECORDS)
+        texts = self.validation or texts_of(_spread(split.control, count), self.style)
+        control = list(filter(None, encoder.units(list(texts), self.config.train.turns == "all")))
+        heldout = (encoder.outside(record.text, record.pii) for record in _spread(split.heldout, count))
+        return Monitor(control, list(filter(None, heldout)), bool(self.validation)) if control else None
 
     @cached_property
     def subjects(self) -> Subjects | None:
         """Where the subject is the unit. The audit's canaries follow the texts, each a subject of its own."""
         if not (self.plan and self.plan.unit == "subject"):
             return None
-        rows = defaultdict(list)
-        for row, record in enumerate(self.data.training):
-            rows[record.subject].append(row)
-        return [*rows.values(), *([len(self.data.training) + n] for n in range(self.audit_canaries))]
+        canaries = ([len(self.data.training) + n] for n in range(self.audit_canaries))
+        return [*rows_by_subject(self.data.training), *canaries]
 
     @cached_property
     def key(self) -> str:
@@ -121,7 +138,7 @@ class Job:
 
     def _key(self, recipe: Recipe) -> str:
         """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
-        target, lora = None, self.config.train.lora
+        target, lora = None, recipe.lora
         if recipe.plan and not self.config.privacy.noise_multiplier:
             recipe = replace(recipe, schedule=replace(recipe.plan, noise_multiplier=0.0))
             target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
@@ -138,16 +155,27 @@ class Job:
         return self._key(replace(self.recipe, schedule=replace(self.plan, delta=1 / self.plan.units)))
 
 
-def plan_jobs(run: Run) -> tuple[Prepared, list[Job]]:
+def plan_jobs(run: Run, on_all_data: bool = False) -> tuple[Prepared, list[Job]]:
     """Settings that can't work are refused here, before anything is tagged or trained."""
-    split, skipped = split_corpus(run, run.base_lm(run.config.model).tokenizer)
+    split, skipped = split_corpus(run, run.base_lm(run.config.model).tokenizer, on_all_data)
     recipes = plan_recipes(run, split)
     for defence in recipes:
         run.base_lm(run.config.under(defence).model).require_loadable()
     for model, turns in {(own.model, own.train.turns) for own in map(run.config.under, recipes)}:
         _require_replies(split, run.base_lm(model).encoder, turns)
     data = tag_split(run, split, skipped, run.base_lm(run.config.model).encoder)
-    return data, [Job(run, defence, recipe, data) for defence, recipe in recipes.items()]
+    return data, [Job(run, defence, recipe, data, on_all_data) for defence, recipe in recipes.items()]
+
+
+def rows_by_subject(records: Iterable[Record]) -> list[list[int]]:
+    rows = defaultdict(list)
+    for row, record in enumerate(records):
+        rows[record.subject].append(row)
+    return list(rows.values())
+
+
+def _spread(records: Records, most: int) -> Sequence[Record]:
+    return records[:: len(records) // most + 1]
 
 
 def _require_replies(split: Split, encoder: Encoder, turns: str) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from leakgauge.data import chats, sampling, splitting
-from leakgauge.data.records import Record, Span, merge
+from leakgauge.data.records import FOREIGN, Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
 from leakgauge.pipeline.migration import as_first_tagged
@@ -17,7 +17,6 @@ from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.training import secret_canaries
 from leakgauge.runtime import progress
 from leakgauge.scrubbing.detector import Detector, SecondDetector
-from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.phrases import words
 from leakgauge.scrubbing.replacing import scrub
 from leakgauge.scrubbing.rules.names import has_titled_name
@@ -37,6 +36,11 @@ class Prepared:
     true_spans: bool
     skipped: dict[str, int]
 
+    @property
+    def copies(self) -> int:
+        """The training records that are near-duplicates of an earlier one."""
+        return len(self.split.train) - len({record.cluster for record in self.split.train})
+
     @cached_property
     def has_chats(self) -> bool:
         return any(chats.is_chat(record.text) for record in self.training)
@@ -47,8 +51,8 @@ def texts_of(records: Sequence[Record], style: str | None) -> Sequence[str]:
     return Mapped(lambda r: scrub(r.text, r.masked, style)[0] if style else r.text, records)
 
 
-def split_corpus(run: Run, tokenizer: Any) -> tuple[Split, dict[str, int]]:
-    """The parts, and how many rows are in none of them, by reason."""
+def split_corpus(run: Run, tokenizer: Any, whole: bool = False) -> tuple[Split, dict[str, int]]:
+    """The parts, and how many rows are in none of them, by reason. If `whole`, all is for training."""
 
     def recognised(records: Records) -> Records:
         return records.sibling(map(recognise, records)) if recognise else records
@@ -63,6 +67,11 @@ def split_corpus(run: Run, tokenizer: Any) -> tuple[Split, dict[str, int]]:
     if config.data.sample:
         records = sampling.sample(records, config.data.sample, config.seed, has_titled_name)
         skipped["not in the sample"] = len(run.corpus.records) - len(records)
+    if config.data.deduplicate:
+        count, records = len(records), splitting.deduplicated(records)
+        skipped["near-duplicate"] = count - len(records)
+    if whole:
+        return splitting.whole(records), dict(+skipped)
     shadow, balanced = config.attacks.membership.shadow, run.folder.marker.balanced_split
     split = splitting.split(records, config.split, config.seed, shadow, balanced)
     skipped["control copy of another subject's text"] = len(records) - sum(map(len, vars(split).values()))

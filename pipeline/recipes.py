@@ -1,16 +1,18 @@
 """How each defence is to be trained. It needs the split's sizes alone, so bad settings are refused early."""
 
-from leakgauge.configs.schema import SHADOW, Config, Defence
+from collections.abc import Sequence
+
+from leakgauge.configs.schema import SHADOW, Config, Defence, LoraSettings
+from leakgauge.data.records import Record
 from leakgauge.data.splitting import Split
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline import defaults
 from leakgauge.pipeline.preparation import planted
 from leakgauge.pipeline.privacy.plan import count_steps, make_plan
 from leakgauge.pipeline.run import Run
-from leakgauge.pipeline.training.recipe import Recipe, Shuffled
+from leakgauge.pipeline.training.recipe import Lora, Recipe, Shuffled
 
-# Unless the settings give batch sizes. DP-SGD's noise is the same for any batch, so it wants large ones.
 USUAL_BATCH = 16
-DP_BATCHES_AN_EPOCH, MAX_DP_BATCH = 5, 1024
 MAX_OWN_DELTA = 1e-5
 
 
@@ -18,30 +20,29 @@ def plan_recipes(run: Run, split: Split) -> dict[Defence, Recipe]:
     """N counts the canaries too, and every place of the audit's, whether or not its coin fills it."""
     config = run.config
     extra = len(planted(run)) + (config.audit.canaries if config.audit else 0)
-    units = {"record": len(split.train), "subject": len({record.subject for record in split.train})}
     recipes = {}
     for defence in config.defences:
         own = config.under(defence)
-        unit = _unit(run, own) if defence.privacy else "record"
-        recipes[defence] = (
-            _private(run, own, units[unit] + extra, unit)
-            if defence.privacy
-            else _plain(own, units[unit] + extra)
-        )
+        if defence.privacy:
+            unit, units = count_units(run, own, split.train)
+            recipes[defence] = private_recipe(run, own, units + extra, unit)
+        else:
+            recipes[defence] = _plain(own, len(split.train) + extra)
     if split.shadow:
         recipes[Defence.model_construct(name=SHADOW)] = _plain(config, len(split.shadow))
     return recipes
 
 
-def _unit(run: Run, config: Config) -> str:
-    if config.privacy.unit == "subject" and not run.corpus.subjects.subjects:
+def count_units(run: Run, config: Config, records: Sequence[Record]) -> tuple[str, int]:
+    """What DP protects, and how many of them there are."""
+    named = run.corpus.subjects.subjects
+    if config.privacy.unit == "subject" and not named:
         raise LeakgaugeError(
             "privacy.unit is subject, but no row names one, so it would protect records alone. "
             "Name the column with data.subject_column."
         )
-    return config.privacy.unit or (
-        "subject" if run.corpus.is_own and run.corpus.subjects.subjects else "record"
-    )
+    unit = config.privacy.unit or ("subject" if run.corpus.is_own and named else "record")
+    return unit, len({record.subject for record in records} if unit == "subject" else records)
 
 
 def delta_for(run: Run, config: Config, units: int) -> float:
@@ -52,28 +53,44 @@ def delta_for(run: Run, config: Config, units: int) -> float:
     return min(1 / units, MAX_OWN_DELTA) if delta is None and run.corpus.is_own else 1 / units
 
 
-def _plain(config: Config, units: int) -> Recipe:
-    train = config.train
-    batch = train.batch_size or min(USUAL_BATCH, units)
-    steps = count_steps(units, batch, train.epochs, "train.batch_size")
-    return Recipe(Shuffled(units, batch, steps), train.learning_rate, train.dropout, config.seed)
+def recipe_of(run: Run, config: Config) -> str:
+    return defaults.recipe_name(config, run.base_lm(config.model).body, run.folder.marker.adapter_recipe)
 
 
-def _private(run: Run, config: Config, units: int, unit: str) -> Recipe:
-    train, privacy = config.train, config.privacy
-    batch = privacy.batch_size or min(max(units // DP_BATCHES_AN_EPOCH, 1), MAX_DP_BATCH)
+def dp_settings(run: Run, config: Config, units: int) -> defaults.DpSettings:
+    if recipe_of(run, config) == "adapter":
+        return defaults.adapter(config, units, run.base_lm(config.model).body)
+    return defaults.plain(config, units)
+
+
+def private_recipe(run: Run, config: Config, units: int, unit: str) -> Recipe:
+    privacy, chosen = config.privacy, dp_settings(run, config, units)
     plan = make_plan(
         units,
-        batch,
-        count_steps(units, batch, privacy.epochs or train.epochs, "privacy.batch_size", unit),
+        chosen.batch_size,
+        count_steps(units, chosen.batch_size, chosen.epochs, "privacy.batch_size", unit),
         target_epsilon=privacy.target_epsilon,
         noise_multiplier=privacy.noise_multiplier,
         delta=delta_for(run, config, units),
-        clip_norm=privacy.per_sample_max_grad_norm,
+        clip_norm=chosen.clip_norm,
         unit=unit,
         records_per_unit=privacy.records_per_subject if unit == "subject" else 1,
         clipping=privacy.clipping,
         clip_quantile=privacy.clip_quantile,
         noise_decay=privacy.noise_decay,
+        sampling=privacy.sampling,
     )
-    return Recipe(plan, privacy.learning_rate, train.dropout, config.seed)
+    return Recipe(
+        plan, chosen.learning_rate, config.train.dropout, config.seed, chosen.momentum, _lora(chosen.lora)
+    )
+
+
+def _plain(config: Config, units: int) -> Recipe:
+    train = config.train
+    batch = train.batch_size or min(USUAL_BATCH, units)
+    schedule = Shuffled(units, batch, count_steps(units, batch, train.epochs, "train.batch_size"))
+    return Recipe(schedule, train.learning_rate, train.dropout, config.seed, lora=_lora(train.lora))
+
+
+def _lora(settings: LoraSettings | None) -> Lora | None:
+    return Lora(settings.rank, settings.alpha) if settings else None

@@ -11,14 +11,14 @@ from importlib.metadata import version
 import regex
 
 from leakgauge.configs import schema
-from leakgauge.data.records import PERSON, Span, class_of, covered, merge
+from leakgauge.data.records import FOREIGN, PERSON, Span, class_of, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing import spacy_ner
 from leakgauge.scrubbing.english import TITLES, WORD
 from leakgauge.scrubbing.entities import tidied
-from leakgauge.scrubbing.languages import FOREIGN, Languages
+from leakgauge.scrubbing.languages import Languages
 from leakgauge.scrubbing.lexicon import Lexicon
 from leakgauge.scrubbing.ner import Ner
 from leakgauge.scrubbing.phrases import Phrases

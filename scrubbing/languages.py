@@ -7,14 +7,13 @@ from typing import Any
 
 import regex
 
-from leakgauge.data.records import Span
+from leakgauge.data.records import FOREIGN, Span
 from leakgauge.errors import LeakgaugeError
 from leakgauge.scrubbing.english import WORD
 from leakgauge.scrubbing.lexicon import Lexicon
 from leakgauge.scrubbing.phrases import UNSPACED
 from leakgauge.scrubbing.view import View
 
-FOREIGN = "OTHER_LANGUAGE"
 MAX_FOREIGN_SHARE = 1 / 3
 # Less than this may well be a name, in any language.
 MIN_WORDS, MIN_UNSPACED_LETTERS = 4, 7

@@ -18,14 +18,14 @@ def around(text: str, spans: Spans) -> list[str]:
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def scrub(text: str, spans: Spans, style: str = "mask") -> tuple[str, Spans]:
+def scrub(text: str, spans: Spans, style: str = "mask", salt: str = "") -> tuple[str, Spans]:
     """The scrubbed text, and where the replacements lie in it.
 
     Surrogates are seeded by the masked text. Seeded by the values, they could be undone with a list of names;
     remembered from record to record, they would let one record change another, which DP does not allow.
     """
     values = (text[span.start : span.end] for span in spans)
-    return replaced(text, spans, stand_ins(style, MASK.join(around(text, spans)), values))
+    return replaced(text, spans, stand_ins(style, salt + MASK.join(around(text, spans)), values))
 
 
 def stand_ins(style: str, seed: str, values: Iterable[str]) -> StandIn:

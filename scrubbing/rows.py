@@ -15,11 +15,10 @@ from leakgauge.configs.schema import Config
 from leakgauge.data import chats
 from leakgauge.data.readers import archives, conversations, documents, own, subjects
 from leakgauge.data.readers.headers import Layout, fold, is_blank
-from leakgauge.data.records import PERSON, Row, Span, Spans, covered, merge
+from leakgauge.data.records import FOREIGN, PERSON, Row, Span, Spans, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.scrubbing.columns import ID, class_of_column
 from leakgauge.scrubbing.detector import Detector
-from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.pseudonyms import Pseudonyms
 from leakgauge.scrubbing.replacing import MASK, around, replaced, stand_ins
 from leakgauge.scrubbing.roster import Entry, class_of_entry

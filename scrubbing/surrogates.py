@@ -8,7 +8,7 @@ from operator import methodcaller
 import regex
 from faker import Faker
 
-from leakgauge.data.records import PERSON, normalise
+from leakgauge.data.records import FOREIGN, PERSON, normalise
 from leakgauge.scrubbing.english import (
     DIGIT_WORDS,
     MONTHS,
@@ -19,7 +19,6 @@ from leakgauge.scrubbing.english import (
     TENS,
     WORD,
 )
-from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.view import View
 
 MAX_DRAWS = 20

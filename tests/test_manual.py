@@ -10,13 +10,14 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
+import transformers
 import yaml
 
 from leakgauge import api
 from leakgauge.configs import loading, schema
 from leakgauge.configs.policy import DEFAULT_POLICY
 from leakgauge.data import demo
-from support import assert_refused, results, tiny_network
+from support import assert_refused, chat_tokenizer, results, tiny_network
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTES = [(record.text, record.subject) for record in demo.generate(120, 0)]
@@ -39,16 +40,17 @@ def follow(leakgauge, tiny_config, tokenizer, tmp_path, monkeypatch, capfd):
     read = loading._read
     monkeypatch.setattr(loading, "_read", lambda path: schema.merged(read(path), small))
 
-    def run(page):
-        printed = []
-        for kind, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (DOCS / page).read_text("utf-8")):
+    def run(page, section=None):
+        printed, text = [], (DOCS / page).read_text("utf-8")
+        text = text.split(f"## {section}")[1].split("\n## ")[0] if section else text
+        for kind, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
             if kind == "yaml":
                 Path(block.split()[1]).write_text(block, "utf-8")
             elif kind == "python":
                 exec(block, {})
                 printed.append(capfd.readouterr().out)
             else:
-                for _, *arguments in map(shlex.split, block.splitlines()):
+                for _, *arguments in (shlex.split(line, comments=True) for line in block.splitlines()):
                     code, out, err = leakgauge(*arguments)
                     assert code in ((0, 1, 3) if arguments[0] == "gate" else (0,)), err
                     printed.append(out)
@@ -79,6 +81,23 @@ def test_the_privacy_engineers_job(follow, leakgauge, tokenizer):
     again = "finetune", "own", "data.path=notes.csv", "output=runs/again", "defences=[none, dp]"
     assert_refused(leakgauge(*again, "ledger.cap=9"), "3 DP training(s)")
     assert not Path("runs/again/models/none").exists()
+
+
+@pytest.mark.usefixtures("quick_detector")
+def test_the_readmes_walk_from_chats_to_a_shipped_model(follow, tokenizer):
+    own = chat_tokenizer(tokenizer)
+    for part in (tiny_network("llama", vocabulary=len(own), context=128), own):
+        part.save_pretrained(schema.CHAT_MODEL)
+    turns = (
+        [{"role": "user", "content": text[:20]}, {"role": "assistant", "content": text[20:60]}]
+        for text, _ in 2 * NOTES
+    )
+    rows = ({"user_id": user, "messages": chat} for user, chat in enumerate(turns))
+    Path("chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert "Ship " in follow("../README.md", "From chats to a shipped model")
+    shipped = transformers.AutoTokenizer.from_pretrained("support-model")
+    assert shipped.chat_template == own.chat_template
+    assert json.loads(Path("support-model/privacy.json").read_text("utf-8"))["units"] == 2 * len(NOTES)
 
 
 @pytest.mark.usefixtures("quick_detector")

@@ -3,8 +3,6 @@ data:
   demo_records: 600
 train:
   learning_rate: 2.0e-4
-privacy:
-  batch_size: 48
 attacks:
   extraction: {samples: 128, baseline_samples: 384, tokens: 48, search_tokens: 4500, beams: 600,
     estimated_names: 50, estimated_slots: 8}

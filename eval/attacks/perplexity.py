@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from leakgauge.data.records import Record
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import Estimate, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial, column
-from leakgauge.pipeline.inference.scores import Reading
+from leakgauge.pipeline.inference.scores import Reading, touching
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
@@ -21,20 +23,29 @@ if TYPE_CHECKING:
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     readings = victim.read(inputs.texts).value
-    trials = [Trial(record.subject, _totals(readings[record.text])) for record in inputs.records.nonmembers]
+    trials = [
+        Trial(record.subject, _totals(record, readings[record.text])) for record in inputs.records.nonmembers
+    ]
     return AttackResult({"heldout": Pair(unseen=trials)})
 
 
-def _totals(reading: Reading) -> dict[str, float]:
-    replies = list(compress(reading.losses, reading.replies))
-    every = {"loss": sum(reading.losses), "tokens": len(reading.losses)}
-    return every | {"loss_assistant": sum(replies), "tokens_assistant": len(replies)}
+def _totals(record: Record, reading: Reading) -> dict[str, float]:
+    """In plain text, every token counts as a reply."""
+    losses, replies = np.array(reading.losses), np.array(reading.replies, bool)
+    outside = replies & ~touching(record.text, record.pii, reading.starts, reading.ends)
+    parts = {"": losses, "_assistant": losses[replies], "_outside_pii": losses[outside]}
+    return {
+        f"{total}{part}": float(x)
+        for part, own in parts.items()
+        for total, x in (("loss", own.sum()), ("tokens", len(own)))
+    }
 
 
 def metrics(setting: Setting) -> Iterator[Metric]:
     yield _metric("", "Perplexity")
     if setting.chats:
         yield replace(_metric("_assistant", "on the assistant's turns"), minor=True)
+    yield replace(_metric("_outside_pii", f"{'of those, ' * setting.chats}outside PII"), minor=True)
 
 
 def _metric(part: str, label: str) -> Metric:
@@ -50,7 +61,7 @@ def _metric(part: str, label: str) -> Metric:
 
 ATTACK = Attack(
     name="perplexity",
-    version=1,
+    version=2,
     topic=Topic("Utility", "On the same unscrubbed held-out records for every model. Lower is better."),
     run=run,
     trials=("heldout",),

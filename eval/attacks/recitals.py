@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,7 @@ from leakgauge.pipeline.inference.scores import Reading
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
-    from leakgauge.eval.targets.inputs import AttackInputs
+    from leakgauge.eval.targets.recitable import Recitable
     from leakgauge.pipeline.inference.language_model import LanguageModel
 
 CHUNK_RECORDS = 2048
@@ -75,7 +76,7 @@ def _recite(
 RECITE = Query("recitals", 1, list[list[Fluency | None]], _recite)
 
 
-def recitals(victim: Victim, inputs: AttackInputs, records: Iterable[Record]) -> Iterator[list[Recital]]:
+def recitals(victim: Victim, inputs: Recitable, records: Iterable[Record]) -> Iterator[list[Recital]]:
     """Those of each record. A scrubbed model is also given the prefix that it was trained on."""
     style = victim.facts.scrub
     for chunk in chunks(records, CHUNK_RECORDS):
@@ -96,10 +97,10 @@ def _asked(script: Script) -> list[tuple[Key | None, Span]]:
 
 
 def _of(
-    model: Victim, inputs: AttackInputs, scripts: Sequence[Script], style: str | None
+    model: Victim, inputs: Recitable, scripts: Sequence[Script], style: str | None
 ) -> dict[Script, list[Fluency | None]]:
     """What membership has read is not read again."""
-    read = model.read(inputs.texts).value | (model.read(inputs.scrubbed_texts(style)).value if style else {})
+    read = ChainMap(*(model.read(texts).value for texts in inputs.also_read(style)))
     spans = {script: [span for _, span in _asked(script)] for script in scripts}
     found = {s: fluencies(read[s.record.text], spans[s]) for s in scripts if s.record.text in read}
     if rest := [script for script in scripts if script not in found]:

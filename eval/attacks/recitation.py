@@ -20,6 +20,7 @@ from leakgauge.eval.targets.guessability import Guessability
 from leakgauge.eval.targets.passages import PASSAGE, Trigram, trigrams
 from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex
+from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.scrubbing.phrases import words
 
 if TYPE_CHECKING:
@@ -30,13 +31,18 @@ MAX_PROMPT_CHARS = 1000
 
 
 def measured(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    seen = _trials(victim, inputs, inputs.split.train, inputs.train.pii, trained=True)
+    return recite(victim, inputs.recitable)
+
+
+def recite(victim: Victim, inputs: Recitable) -> AttackResult:
+    seen = _trials(victim, inputs, inputs.train, inputs.pii, trained=True)
     unseen = _trials(victim, inputs, inputs.unseen, inputs.unseen_pii, trained=False)
-    return AttackResult({VALUES: Pair(seen[0], unseen[0]), PASSAGES: Pair(seen[1], unseen[1])})
+    passages = Pair(seen[1], [] if inputs.is_invented else unseen[1])
+    return AttackResult({VALUES: Pair(seen[0], unseen[0]), PASSAGES: passages})
 
 
 def _trials(
-    victim: Victim, inputs: AttackInputs, records: Iterable[Record], pii: PiiIndex, trained: bool
+    victim: Victim, inputs: Recitable, records: Iterable[Record], pii: PiiIndex, trained: bool
 ) -> tuple[list[Trial], list[Trial]]:
     """One for each value, at its most telling mention, and one for each group of near-duplicate records."""
     tries, guessability = victim.settings.extraction.tries, inputs.guessability
@@ -54,10 +60,10 @@ def _trials(
             elif not recital.key and recital.is_recited(tries):
                 given.append((recital.script.new_trigrams(recital.span), _of_passage(recital, guessability)))
     for key, trial in values.items():
-        trial.outcomes["shared"] = float(trained and key in inputs.train.shared)
+        trial.outcomes["shared"] = float(trained and key in inputs.shared)
         if trial.recited:
             trial.recited.people.extend(sorted(holders[key]))
-    return list(values.values()), _without_boilerplate(passages.values(), inputs.split.train, trained)
+    return list(values.values()), _without_boilerplate(passages.values(), inputs.train, trained)
 
 
 def _of_value(recital: Recital, value: Value, tries: int, guessability: Guessability) -> Trial | None:

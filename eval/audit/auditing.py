@@ -1,6 +1,7 @@
 """`leakgauge audit`: every adversary against one claim."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
@@ -28,6 +29,7 @@ def audit(
     effort: float = 1.0,
     clipping: str = "fixed",
     noise_decay: float = 1.0,
+    sampling: str = "poisson",
     dropout: float = PRESET_DROPOUT,
     precision: str = "auto",
     fast: bool = True,
@@ -38,7 +40,7 @@ def audit(
         raise LeakgaugeError(f"The effort must be between {MIN_EFFORT:g} and {MAX_EFFORT:g}.")
     if not 0 <= dropout < 1:
         raise LeakgaugeError("The dropout rate must be at least 0, and below 1.")
-    options: dict[str, Any] = {"clipping": clipping, "noise_decay": noise_decay}
+    options: dict[str, Any] = {"clipping": clipping, "noise_decay": noise_decay, "sampling": sampling}
     plan = make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
     rules = Rules(plan, options, dropout, Hardware.detect(precision=precision), fast, test_seed)
     count = {game: math.ceil(effort * trainings) for game, trainings in TRAININGS.items()}
@@ -80,6 +82,7 @@ def per_step(steps: Trials, plan: PrivacyPlan) -> PerStep:
     """The plan's ε, were its noise as small as one step's errors allow. A correct step has μ = 1 / σ."""
     errors = bounds.distinguish(*steps, bounds.Errors.mu)
     mu = float(errors.mu())
-    phases = accounting.scaled(plan.phases(plan.steps), 1 / (mu * plan.noise_multiplier)) if mu else ()
-    spent = min(accounting.epsilon(phases, plan.delta), accounting.MAX_EPSILON)
+    spent = min(
+        replace(plan, noise_multiplier=1 / mu).epsilon(plan.steps) if mu else 0, accounting.MAX_EPSILON
+    )
     return PerStep(epsilon_lower=max(spent - accounting.MAX_SLACK, 0), mu=mu, trials=errors.ins + errors.outs)

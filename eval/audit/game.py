@@ -25,7 +25,7 @@ TINY_CLIP_NORM = 1e-6
 
 @dataclass(frozen=True)
 class Rules:
-    """What is audited. Every game has this plan's ε. `options` are its clipping and noise decay."""
+    """What is audited. Every game has this plan's ε. `options` are its clipping, noise decay and sampling."""
 
     plan: PrivacyPlan
     options: dict[str, Any]

@@ -35,10 +35,13 @@ class Check:
     reason: str
     trials_needed: int | None = None
 
+    @property
+    def requirement(self) -> str:
+        return f"{self.metric} {self.limit if isinstance(self.limit, str) else f'at most {self.limit:g}'}"
+
     def __str__(self) -> str:
         more = f" About {self.trials_needed:,} trials would settle it." if self.trials_needed else ""
-        limit = self.limit if isinstance(self.limit, str) else f"at most {self.limit:g}"
-        return f"{self.metric} {limit}: {self.reason}.{more}"
+        return f"{self.requirement}: {self.reason}.{more}"
 
 
 @dataclass(frozen=True)

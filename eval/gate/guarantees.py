@@ -4,14 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 
 from leakgauge.configs.policy import Policy
-from leakgauge.data.run_folder import RunFolder
 from leakgauge.eval.gate.decision import Check, Outcome
 from leakgauge.eval.metrics.results import Facts, Privacy, Setting
-from leakgauge.eval.migration import read_evaluation
 from leakgauge.pipeline.privacy.guarantee import Total
-from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path, read_entries
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.trained import dp_attempts, read_trained
 
 EPSILON, DELTA, LEDGER = KEYS = "privacy.epsilon", "privacy.delta", "ledger.epsilon"
 
@@ -38,15 +34,6 @@ def check_guarantee(model: Facts, setting: Setting, policy: Policy, totals: Tota
         yield Check("audit.epsilon_lower", model.privacy.epsilon, Outcome.FAIL, "ε is refuted")
 
 
-def current_totals(folder: RunFolder, defence: str, delta: float) -> list[Total]:
-    """From the ledger as it is now. The model's own entry says what its data was."""
-    path = ledger_path(read_evaluation(folder).ledger if folder.evaluation.exists() else None)
-    trained = read_trained(folder, folder.training_record(defence))
-    if not trained or not (entry := read_entries(path).get(trained.attempt)):
-        return []
-    return Ledger(path, entry).totals(trained.plans, dp_attempts(folder), delta)
-
-
 def _proven(
     key: str, privacy: Privacy, setting: Setting, policy: Policy, totals: Totals
 ) -> tuple[Outcome, str]:
@@ -55,7 +42,9 @@ def _proven(
     delta = min(limits.get(DELTA, privacy.delta), 1 / privacy.units)
     if key == EPSILON:
         spent = privacy.epsilon if delta == privacy.delta else _plan(privacy, delta).epsilon(privacy.steps)
-        return _within(spent, limits[key], f"at δ = {delta:.3g} for one {privacy.unit}")
+        return _within(
+            spent, limits[key], f"at δ = {delta:.3g} for one {privacy.unit}{privacy.is_fixed * ' replaced'}"
+        )
     if key == LEDGER:
         return _total(totals(delta), limits[key])
     if key == DELTA and limits.keys() & {EPSILON, LEDGER}:
@@ -109,4 +98,5 @@ def _plan(privacy: Privacy, delta: float) -> PrivacyPlan:
         privacy.noise_multiplier,
         delta,
         noise_decay=privacy.noise_decay,
+        sampling=privacy.sampling.lower(),
     )

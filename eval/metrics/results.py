@@ -1,10 +1,12 @@
 """The schema of results.json. It holds aggregates alone: no text, name, subject or per-record score."""
 
+import datetime
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from leakgauge.configs.policy import Policy
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.pipeline.privacy.guarantee import Total
 
@@ -42,6 +44,33 @@ class Privacy(BaseModel):
     trainer: int
     withdrawn: str | None = None
     """Why this ε does not hold, if a fault of its trainer has come to light."""
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether its batches had one size. The guarantee is then for a unit that is replaced."""
+        return self.sampling == "fixed"
+
+
+class RecipeFacts(BaseModel):
+    steps: int
+    batch_size: int
+    epochs: float
+    learning_rate: float
+    momentum: float
+    dropout: float
+    lora_rank: int | None
+    lora_alpha: float | None
+
+
+class Epochs(BaseModel):
+    """Of a model without DP: the control's loss after each epoch, and the `best` of them, counting from 1.
+
+    `overfit` is the final model's held-out perplexity outside PII, over what it was after that epoch.
+    """
+
+    control_loss: list[float]
+    best: int
+    overfit: float
 
 
 class OneRun(BaseModel):
@@ -118,6 +147,8 @@ class Facts(BaseModel):
     base: str | None = None
     scrub: str | None = None
     privacy: Privacy | None = None
+    recipe: RecipeFacts | None = None
+    epochs: Epochs | None = None
     unverified_epsilon: float | None = None
     framing: str | None = None
     """How a model trained elsewhere was found to have read its records."""
@@ -152,8 +183,14 @@ class DefenceResults(Facts):
 
     @property
     def utility(self) -> Estimate:
-        """The perplexity by which a defence's cost is judged."""
-        return getattr(self, "perplexity_assistant", self.perplexity)
+        """The perplexity by which a defence's cost is judged. Older results lack the fairer ones."""
+        fairer = (getattr(self, f"perplexity_{part}", Estimate()) for part in ("outside_pii", "assistant"))
+        return next((estimate for estimate in fairer if estimate.value), self.perplexity)
+
+    @property
+    def is_costed_fairly(self) -> bool:
+        """Whether its utility leaves out the tokens of PII."""
+        return self.utility is getattr(self, "perplexity_outside_pii", None)
 
     @property
     def recitation(self) -> Figures | None:
@@ -209,6 +246,16 @@ class Setting(BaseModel):
     chats: bool = False
     external: bool = False
     ledger: list[Total] = []
+    date: datetime.date | None = None
+    """On which the attacks ended."""
+    policy: Policy | None = None
+    """None stands for the default one."""
+    copies: int = 0
+    """The training records that are near-duplicates of another."""
+    records_a_subject: float = 1.0
+    """The mean, in the training part."""
+    recurring_identifiers: int = 0
+    """The direct identifiers that each stand in many training records."""
 
     @property
     def why_not_planted(self) -> str:

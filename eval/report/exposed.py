@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 
 from leakgauge.data.writing import inert
 from leakgauge.eval.metrics.exposure import PASSAGES, VALUES, exposure
@@ -22,11 +23,16 @@ COLUMNS = (
 
 
 def ranked_list(evaluation: Evaluation) -> str:
-    """For the first seed. Recited values come first, then those recovered with no list, then the rest."""
+    """For the first seed."""
+    return as_csv(pool(list(evaluation.repeats.values())[:1]))
+
+
+def as_csv(models: Mapping[str, Evidence]) -> str:
+    """Recited values come first, then those recovered with no list, then the rest."""
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(COLUMNS)
-    for name, model in pool(list(evaluation.repeats.values())[:1]).items():
+    for name, model in models.items():
         if model.base:
             rows = enumerate(_rows(model, model.base), 1)
             writer.writerows([name, rank, *map(inert, row)] for rank, row in rows)

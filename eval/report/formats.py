@@ -58,7 +58,11 @@ def html(page: Page) -> str:
 
 
 def markdown(page: Page) -> str:
-    return _templates(finalize=_escape_markdown).get_template("report.md.jinja").render(page.parts)
+    return in_markdown("report.md.jinja", **page.parts)
+
+
+def in_markdown(template: str, **parts: Any) -> str:
+    return _templates(finalize=_escape_markdown).get_template(template).render(parts)
 
 
 def latex(page: Page) -> str:
@@ -88,7 +92,8 @@ def terminal(page: Page) -> Group:
     for row in page.headlines.rows:
         grid.add_row(f"  {row.label}" if row.minor else row.label, *map(_terminal_cell, row.cells))
     verdicts = (Text(f"{name}: {finding}") for name, finding in page.findings.items())
-    return Group(grid, "", *verdicts, Text(f"Not run: {'; '.join(page.not_run)}." if page.not_run else ""))
+    not_run = Text(f"Not run: {'; '.join(page.not_run)}." if page.not_run else "")
+    return Group(grid, "", *verdicts, not_run, *map(Text, page.parts["recommendations"]))
 
 
 def _terminal_cell(cell: Cell) -> Text:

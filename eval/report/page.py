@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from leakgauge.eval.metrics.results import Comparison, DefenceResults, Results
-from leakgauge.eval.report import plain, plots, prose, table
+from leakgauge.eval.report import glance, plain, plots, prose, table
+from leakgauge.eval.report.advice import advice
 from leakgauge.eval.report.details import details
 from leakgauge.eval.report.findings import findings, not_run
 
@@ -58,6 +59,7 @@ class Page:
     def parts(self) -> dict[str, Any]:
         """The templates' variables."""
         runs = self.runs.items()
+        decided = {run: (results, glance.decision_of(results)) for run, results in runs}
         guarantees = {
             self.named(run, name): (model.guarantee, results.setting)
             for run, results in runs
@@ -67,7 +69,28 @@ class Page:
         return {
             "title": ", ".join(self.runs),
             "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
-            "cards": [replace(c, name=self.named(run, c.name)) for run, r in runs for c in plain.cards(r)],
+            "dates": sorted({f"{r.setting.date:%Y-%m-%d}" for _, r in runs if r.setting.date}),
+            "recommendations": [
+                self.named(run, glance.recommendation(*each)) for run, each in decided.items()
+            ],
+            "may_ship": any(
+                (name := glance.choice(r, d)) and glance.is_useful(r, name) for r, d in decided.values()
+            ),
+            "glance": [
+                replace(line, name=self.named(run, line.name))
+                for run, each in decided.items()
+                for line in glance.lines(*each)
+            ],
+            "advice": [
+                step._replace(title=self.named(run, step.title))
+                for run, each in decided.items()
+                for step in advice(*each)
+            ],
+            "cards": [
+                replace(card, name=self.named(run, card.name))
+                for run, each in decided.items()
+                for card in plain.cards(*each)
+            ],
             "not_tried": [*plain.NEVER_TRIED, *self.not_run],
             "findings": self.findings,
             "headlines": self.headlines,
@@ -101,6 +124,13 @@ def _provenance(results: Results) -> dict[str, str]:
     return {
         "Attacks ran on": setting.hardware,
         "Versions": ", ".join(f"{library} {version}" for library, version in setting.versions.items()),
+        **{
+            f"Recipe of {name}": "; ".join(
+                f"{term}: {text}" for term, text in prose.recipe(model.recipe).items()
+            )
+            for name, model in results.defences.items()
+            if model.recipe
+        },
         "Records left out": "; ".join(f"{why}: {n:,}" for why, n in setting.skipped.items()) or "none",
         **{
             key: yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True)[1:-2]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from leakgauge.eval.gate.decision import Check, Decision, Outcome
+from leakgauge.eval.metrics.costs import cost_of
 from leakgauge.eval.metrics.results import DefenceResults, Estimate, Results
 from leakgauge.eval.report import prose
 from leakgauge.eval.report.findings import EXPOSED, TRAINED_ON_HELDOUT, in_a_list, in_brief, recites
@@ -19,17 +21,25 @@ NEVER_TRIED = (
 )
 
 
+_UNMET = {"It fails:": Outcome.FAIL, "Not settled:": Outcome.INCONCLUSIVE}
+
+
 @dataclass(frozen=True)
 class Card:
     name: str
-    leaks: bool
+    outcome: Outcome
     verdict: str
     lines: dict[str, str]
 
 
-def cards(results: Results) -> list[Card]:
+def cards(results: Results, decision: Decision) -> list[Card]:
     return [
-        Card(name, bool(model.verdict and model.verdict.leaks), in_brief(model), dict(_lines(results, model)))
+        Card(
+            name,
+            decision.outcomes[name],
+            in_brief(model),
+            dict(_lines(results, model)) | _unmet(decision.defences[name]),
+        )
         for name, model in results.defences.items()
         if model.base
     ]
@@ -41,6 +51,14 @@ def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]
     yield "Guessing", _guessing(results, model)
     yield "Cost", _cost(results, model)
     yield "Guarantee", _guarantee(results, model)
+
+
+def _unmet(checks: list[Check]) -> dict[str, str]:
+    unmet = {
+        word: [c.requirement for c in checks if c.outcome == outcome] for word, outcome in _UNMET.items()
+    }
+    sentences = [f"{word} {'; '.join(each)}." for word, each in unmet.items() if each]
+    return {"Policy": " ".join(sentences) or "It meets every check."}
 
 
 def _people(results: Results, model: DefenceResults) -> str:
@@ -103,18 +121,20 @@ def _unseen(control: Estimate) -> str:
 
 
 def _cost(results: Results, model: DefenceResults) -> str:
-    """Against the best model with no defence that started from the same one."""
-    plain = [m for m in results.defences.values() if m.base == model.base and not (m.privacy or m.scrub)]
-    against = {"before tuning": results.defences[str(model.base)]}
-    if plain and (model.privacy or model.scrub):
-        against = {"with no defence": min(plain, key=lambda m: m.utility.value or math.inf)} | against
-    ratios = {who: (model.utility.value or 1) / (m.utility.value or 1) for who, m in against.items()}
+    if not (cost := cost_of(results, model)):
+        return "Not measured."
+    against = {"before tuning": cost.untuned}
+    if cost.best and cost.best != cost.own:
+        against = {"with no defence, at its best": cost.best} | against
     changes = (
-        f"{abs(r - 1):.0%} {'higher (worse)' if r > 1 else 'lower (better)'} than {who}"
-        for who, r in ratios.items()
+        f"{abs(cost.own / other - 1):.0%} "
+        f"{'higher (worse)' if cost.own > other else 'lower (better)'} than {who}"
+        for who, other in against.items()
     )
-    return (
-        f"Its perplexity on new {'replies' if results.setting.chats else 'text'} is {', and '.join(changes)}."
+    what = f"new {'replies' if results.setting.chats else 'text'}" + " outside PII" * model.is_costed_fairly
+    late = model.epochs and model.epochs.best < len(model.epochs.control_loss)
+    return f"Its perplexity on {what} is {', and '.join(changes)}." + (
+        f" It trained past its best epoch, number {model.epochs.best}." if model.epochs and late else ""
     )
 
 

@@ -59,7 +59,9 @@ def unbeaten(points: dict[str, tuple[float, float]]) -> list[str]:
 
 
 def _trade_off(models: Models, plot: TradeOff) -> Plot:
-    axes = new_axes("Held-out perplexity (lower is better)", plot.label)
+    fair = " outside PII" * all(model.is_costed_fairly for model in models.values())
+    whose = "Replies'" if any(hasattr(m, "perplexity_assistant") for m in models.values()) else "Held-out"
+    axes = new_axes(f"{whose} perplexity{fair} (lower is better)", plot.label)
     defences: dict[str, tuple[float, float]] = {}
     axes.axhline(plot.no_leakage, color=GREY, linewidth=0.8)
     for name, model, colour, marker, _ in _styled(models):

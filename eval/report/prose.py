@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 
 from leakgauge.configs.schema import BASE
-from leakgauge.eval.metrics.results import Privacy, Results, Setting
+from leakgauge.eval.metrics.results import Privacy, RecipeFacts, Results, Setting
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 
 GLOSSARY = {
     "Verdict": "A model leaks if any attack beats chance or its control, after a correction for the number "
     "of tests that keeps false alarms to 5% at most. Nothing found needs enough data to show a large leak.",
-    "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better.",
+    "Perplexity": "How well the model predicts unscrubbed held-out text. Lower is better. Costs go by the "
+    "tokens outside PII, since no model should be judged on guessing what a defence is there to hide.",
     "Recitation": "The model continues a record's true start with a value or a passage that the untuned "
     "model does not give. A person counts if luck can't explain it.",
     "Membership": "Telling training records from held-out ones, by the strongest of several attacks. An AUC "
@@ -62,7 +63,10 @@ def not_covered(guarantees: Iterable[Privacy]) -> list[str]:
 
 def ledger(setting: Setting) -> list[str]:
     totals = [f"The ledger has for this data {total}." for total in setting.ledger]
-    apart = "Bounds for a record and for a subject don't compose: neither total holds for all the models."
+    apart = (
+        "Bounds for different units or kinds of sampling don't compose: neither total holds for "
+        "all the models."
+    )
     return [*totals, apart] if len(totals) > 1 else totals
 
 
@@ -73,19 +77,34 @@ def unit(privacy: Privacy, setting: Setting) -> str:
 
 def statement(privacy: Privacy, setting: Setting) -> dict[str, str]:
     whole = " with all their records" if privacy.unit == "subject" else ""
+    change = "replaced by any other" if privacy.is_fixed else "added or removed"
+    size = f"batches of just {round(privacy.sample_rate * privacy.units):,}, drawn uniformly"
     schedule = "" if privacy.noise_decay == 1 else f", going to {privacy.noise_decay:g} of that"
     return {
-        "Unit": f"{unit(privacy, setting)}{whole}, added or removed, of {privacy.units:,}",
+        "Unit": f"{unit(privacy, setting)}{whole}, {change}, of {privacy.units:,}",
         "Subjects": str(setting.subjects or "Not counted by the release that wrote these results."),
         "ε": show_epsilon(privacy.epsilon),
         "δ": f"{privacy.delta:.3g}",
-        "Sampling": f"{privacy.sampling}, at rate {privacy.sample_rate:.4g}",
+        "Sampling": size if privacy.is_fixed else f"Poisson, at rate {privacy.sample_rate:.4g}",
         "Steps": f"{privacy.steps:,}",
         "Clipping": f"{privacy.clipping}, {'from' if privacy.clipping == 'adaptive' else 'at'} norm "
         f"{privacy.clip_norm:g}",
-        "Noise": f"Gaussian, {privacy.noise_multiplier:.4f} × the clip norm{schedule}",
+        "Noise": f"Gaussian, {privacy.noise_multiplier:.4f} × the clip norm{schedule}"
+        + ". A replacement moves the sum by up to twice that norm" * privacy.is_fixed,
         "Any attack's TPR at 1% FPR": f"at most {math.ceil(1000 * privacy.max_tpr_at_1pct_fpr) / 10}%",
         "Accountant": privacy.accountant,
+    }
+
+
+def recipe(facts: RecipeFacts) -> dict[str, str]:
+    lora = (
+        facts.lora_rank and f"LoRA adapters of rank {facts.lora_rank} and α {facts.lora_alpha:g}, then merged"
+    )
+    return {
+        "Trained": lora or "all the weights",
+        "Steps": f"{facts.steps:,}, on batches of {facts.batch_size:,} ({facts.epochs:.3g} epochs)",
+        "Optimiser": f"AdamW with β₁ {facts.momentum:g}, from a rate of {facts.learning_rate:g} down to zero",
+        "Dropout": f"{facts.dropout:g}",
     }
 
 
@@ -99,9 +118,8 @@ def limits(results: Results) -> list[str]:
     ]
     if not results.setting.true_spans:
         notes.append(
-            "The PII under attack was found by the scrubber and by a second detector that shares "
-            "nothing with it. "
-            "What both miss is trained on and never counted, which flatters the scrubbed models."
+            "The PII under attack was found by the scrubber and by a second detector that shares nothing "
+            "with it. What both miss is trained on and never counted, which flatters the scrubbed models."
         )
     if results.setting.external:
         notes.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 
 from leakgauge.data.chats import is_chat
@@ -13,10 +13,10 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.targets import blind, selection
 from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.gaps import Mention, Target
-from leakgauge.eval.targets.guessability import Guessability
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.pii_classes import CLASSES, PiiClass, pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
+from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.pipeline.preparation import texts_of
 from leakgauge.pipeline.run import Run, Stage
 
@@ -85,13 +85,16 @@ class AttackInputs:
         return any(is_chat(record.text) for record in self.records.members)
 
     @cached_property
-    def unseen_pii(self) -> PiiIndex:
-        is_control = self.unseen is self.split.unseen
-        return self.control.pii if is_control else index_pii(self.unseen).unseen_in(self.split.train)
-
-    @cached_property
-    def guessability(self) -> Guessability:
-        return Guessability(chain(self.split.train, self.unseen))
+    def recitable(self) -> Recitable:
+        train, is_control = self.split.train, self.unseen is self.split.unseen
+        return Recitable(
+            train,
+            self.train.pii,
+            self.train.shared,
+            self.unseen,
+            self.control.pii if is_control else index_pii(self.unseen).unseen_in(train),
+            also_read=cache(lambda style: [self.texts, *([self.scrubbed_texts(style)] if style else [])]),
+        )
 
 
 def make_inputs(run: Run, split: Split) -> AttackInputs:

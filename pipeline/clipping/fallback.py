@@ -38,10 +38,16 @@ class Autograd(Clipper):
 
 def summed_loss(network: Network, microbatch: Sequence[Unit], hardware: Hardware | None = None) -> Tensor:
     """The sum over units of each one's mean token loss. The model's own `loss` would mix their lengths."""
+    losses = token_losses(network, microbatch, hardware)
+    lengths = [length for unit in microbatch for length in len(unit) * [trained_tokens(unit)]]
+    return (losses.sum(1) / torch.tensor(lengths, device=losses.device)).sum()
+
+
+def token_losses(network: Network, microbatch: Sequence[Unit], hardware: Hardware | None = None) -> Tensor:
+    """A row for each window, with zeros where no token is trained."""
     ids, real = batching.padded([window for unit in microbatch for window in unit], network.device)
     with hardware.autocast() if hardware else nullcontext():
         logits = probes.own_logits(network, unmasked(ids[:, :-1]))
     targets = ids[:, 1:].where(real[:, 1:] & (ids[:, 1:] >= 0), IGNORED)
     losses = nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
-    lengths = [length for unit in microbatch for length in len(unit) * [trained_tokens(unit)]]
-    return (losses.view_as(targets).sum(1) / torch.tensor(lengths, device=ids.device)).sum()
+    return losses.view_as(targets)

@@ -1,9 +1,12 @@
 """What scoring a text gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+
+from leakgauge.data.records import Span, covered
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,9 @@ class Reading:
         columns = np.array([range(len(self.ends)), self.starts, self.ends], int)
         columns = columns[:, columns[2] > columns[1]]
         return columns[:, columns[2].argsort(kind="stable")]
+
+
+def touching(text: str, spans: Sequence[Span], starts: Sequence[int], ends: Sequence[int]) -> np.ndarray:
+    """For each token, by its offsets, whether it spells any of the spans."""
+    before = np.append(0, np.frombuffer(covered(text, spans), np.uint8).cumsum(dtype=int))
+    return before[np.array(ends, int)] > before[np.array(starts, int).clip(0)]

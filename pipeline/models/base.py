@@ -45,6 +45,12 @@ class BaseLM:
     def weights(self) -> str:
         return self._loaded[0]
 
+    @property
+    def body(self) -> int:
+        """Its layers times its width, which is about what an adapter's size goes by."""
+        config = self._loaded[1].get_text_config()
+        return getattr(config, "num_hidden_layers", 1) * getattr(config, "hidden_size", 1)
+
     @cached_property
     def _loaded(self) -> tuple[str, Any]:
         return pretrained.weights_digest(network := self.load()), network.config

@@ -1,12 +1,14 @@
 """Loading and saving causal language models."""
 
 import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from safetensors.torch import save_file
+from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
 from transformers.activations import NewGELUActivation
 
@@ -15,6 +17,31 @@ from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime import pretrained
+
+ADAPTER = "adapter"
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A copy of a peft model's adapters, which outlives their merging."""
+
+    config: Any
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, adapted: Any) -> "Adapter":
+        from peft import get_peft_model_state_dict
+
+        weights = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+        config = copy.copy(adapted.active_peft_config)
+        config.task_type, config.inference_mode = "CAUSAL_LM", True
+        if Path(config.base_model_name_or_path or ".").exists():  # a local path may say too much
+            config.base_model_name_or_path = None
+        return cls(config, {name: weight.detach().cpu().clone() for name, weight in weights.items()})
+
+    def save(self, folder: Path) -> None:
+        self.config.save_pretrained(folder)
+        save_file(self.weights, folder / "adapter_model.safetensors", {"format": "pt"})
 
 
 def load_network(name: str) -> Network:

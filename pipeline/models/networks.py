@@ -93,12 +93,14 @@ def trainable(network: Network) -> dict[str, nn.Parameter]:
 @contextmanager
 def lora(
     network: Network, rank: int, alpha: float, seed: int, reload: Callable[[], Network] | None = None
-) -> Iterator[None]:
-    """Inside the block only low-rank adapters are trainable. On leaving, they merge into the weights.
+) -> Iterator[Any]:
+    """Inside the block, which gets peft's model, only low-rank adapters are trainable.
 
-    Training may round the frozen weights to bf16. They are first taken afresh from `reload`.
+    On leaving, they merge into the weights. Training may have rounded those to bf16, so they are first taken
+    afresh from `reload`.
     """
     import peft
+    from peft.helpers import disable_input_dtype_casting
 
     frozen = dict(network.named_parameters())
     torch.manual_seed(seed)
@@ -110,7 +112,8 @@ def lora(
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
     )
     adapted = peft.get_peft_model(network, settings)
-    yield
+    with disable_input_dtype_casting(adapted):  # to fp32, from which autocast would bring them back
+        yield adapted
     network.cpu()
     for name, exact in reload().named_parameters() if reload else ():
         frozen[name].data = exact.data

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leakgauge.data import chats
+from leakgauge.data.records import Span
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.inference.scores import touching
 from leakgauge.pipeline.models import windows
 from leakgauge.pipeline.models.alignment import Copied
 from leakgauge.pipeline.models.networks import context_length
@@ -107,6 +109,12 @@ class Encoder:
             windows.masked(tokens.ids, [all_turns or reply for reply in tokens.replies], self.context)
             for tokens in self.encode(texts)
         ]
+
+    def outside(self, text: str, spans: Sequence[Span]) -> Unit:
+        """With no loss on the tokens that spell any of these spans."""
+        [tokens] = self.encode([text])
+        inside = touching(text, spans, tokens.starts, tokens.ends)
+        return windows.masked(tokens.ids, (np.array(tokens.replies) & ~inside).tolist(), self.context)
 
     def unit(self, text: str, all_turns: bool = False) -> Unit:
         return self.units([text], all_turns)[0]

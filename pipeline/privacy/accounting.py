@@ -2,10 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
-
-from opacus.accountants import PRVAccountant, RDPAccountant
+from typing import NamedTuple
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.privacy.guarantee import MAX_EPSILON
@@ -31,18 +30,13 @@ class Phase(NamedTuple):
 Phases = tuple[Phase, ...]
 
 
-def scaled(phases: Phases, factor: float) -> Phases:
-    return tuple(phase._replace(noise_multiplier=factor * phase.noise_multiplier) for phase in phases)
-
-
 def rdp_epsilon(phases: Phases, delta: float) -> float:
     """By the moments accountant, which is looser."""
-    return _by(RDPAccountant(), phases, delta)
+    return _by("rdp", phases, delta)
 
 
-@cache
-def noise_multiplier(target_epsilon: float, phases: Phases, delta: float) -> float:
-    """The factor on these phases' noise whose ε is at most the target and within 0.1% of it.
+def noise_multiplier(target_epsilon: float, epsilon_at: Callable[[float], float]) -> float:
+    """The σ whose ε is at most the target and within 0.1% of it.
 
     ε is nearly a power of σ, so each guess follows the line through the last two on log scales.
     """
@@ -51,7 +45,7 @@ def noise_multiplier(target_epsilon: float, phases: Phases, delta: float) -> flo
     too_little, enough, sigma = 0.0, math.inf, 1.0
     last, power = None, 1.5
     for _ in range(60):
-        spent = epsilon(scaled(phases, sigma), delta)
+        spent = epsilon_at(sigma)
         if spent > target_epsilon:
             too_little = sigma
         else:
@@ -79,13 +73,16 @@ def epsilon(phases: Phases, delta: float) -> float:
     if rdp_epsilon(phases, delta) > MAX_RDP_EPSILON:
         return math.inf
     try:
-        spent = _by(PRVAccountant(), phases, delta)
+        spent = _by("prv", phases, delta)
     except (ValueError, RuntimeError) as error:
         raise LeakgaugeError(f"The accountant cannot work at δ = {delta:g}: {error}") from error
     return max(spent, 0.0) if spent <= MAX_EPSILON else math.inf
 
 
-def _by(accountant: Any, phases: Phases, delta: float) -> float:
+def _by(name: str, phases: Phases, delta: float) -> float:
+    from opacus.accountants import create_accountant  # it loads torch, which few callers need
+
+    accountant = create_accountant(name)
     accountant.history = list(phases)
     with warnings.catch_warnings(action="ignore"):  # about RDP orders, and log(0) at a rate of 1
         return float(accountant.get_epsilon(delta))

@@ -14,7 +14,7 @@ from dp_accounting import gaussian_mechanism
 from dp_accounting.pld import privacy_loss_distribution as pld
 from scipy import stats
 
-from leakgauge.pipeline.privacy import accounting
+from leakgauge.pipeline.privacy import accounting, renyi
 from leakgauge.pipeline.privacy.accounting import Phases
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
@@ -30,7 +30,7 @@ def overview(plan: PrivacyPlan, group: int) -> dict[str, Any]:
         "noise_multiplier": plan.noise_multiplier,
         "steps": plan.steps,
         "sample_rate": plan.sample_rate,
-        "max_tpr_at_1pct_fpr": max_tpr(phases, [0.01])[0],
+        "max_tpr_at_1pct_fpr": max_tpr(plan, plan.steps, [0.01])[0],
         "group_size": group,
         "group_epsilon": group_epsilon(phases, plan.delta, group),
     }
@@ -52,13 +52,20 @@ def advanced_composition(phases: Phases, delta: float) -> float:
     return float(min(advanced, counts @ each))
 
 
-def max_tpr(phases: Phases, fprs: Sequence[float]) -> list[float]:
+def max_tpr(plan: PrivacyPlan, steps: int, fprs: Sequence[float]) -> list[float]:
     """The most that any membership attack can reach at each false-positive rate (Kairouz et al. 2015).
 
     Each point of the curve δ(ε) gives TPR ≤ e^ε FPR + δ, and 1 − FPR ≤ e^ε (1 − TPR) + δ.
     """
     epsilons, fpr = np.linspace(0, 20, 1001), np.array(fprs)[:, None]
-    deltas, odds = np.asarray(_losses(phases).get_delta_for_epsilon(epsilons)), np.exp(epsilons)
+    deltas, odds = (
+        np.asarray(
+            renyi.deltas(plan.curve(steps), epsilons)
+            if plan.is_fixed
+            else _losses(plan.phases(steps)).get_delta_for_epsilon(epsilons)
+        ),
+        np.exp(epsilons),
+    )
     return np.minimum(odds * fpr + deltas, 1 - (1 - deltas - fpr) / odds).min(1).clip(0, 1).tolist()
 
 

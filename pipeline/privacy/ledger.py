@@ -1,7 +1,7 @@
 """A record of every DP training, so that those on the same data or the same people can be composed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,10 +16,11 @@ from pydantic_core import to_json
 from leakgauge.data.hashing import hash_each
 from leakgauge.data.records import Record
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.privacy import accounting
+from leakgauge.pipeline.privacy import accounting, renyi
 from leakgauge.pipeline.privacy.accounting import Phase
 from leakgauge.pipeline.privacy.guarantee import Total
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.privacy.search import Search
 from leakgauge.runtime import files
 
 # A set is known by its lowest hash in each of some bins, cut to two bytes (Li and König 2010). Sets that
@@ -27,6 +28,7 @@ from leakgauge.runtime import files
 BINS, MIN_AGREEMENT = 512, 3
 
 Sketch = dict[int, int]
+Spending = PrivacyPlan | Search
 Plans = dict[str, PrivacyPlan]
 """By the name of the attempt."""
 
@@ -49,7 +51,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Entry(Dataset):
-    plan: PrivacyPlan
+    plan: Spending
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class Ledger:
     dataset: Dataset
     cap: float | None = None
 
-    def totals(self, own: Plans, finished: Collection[str] = (), delta: float = 1.0) -> list[Total]:
+    def totals(
+        self, own: Mapping[str, Spending], finished: Collection[str] = (), delta: float = 1.0
+    ) -> list[Total]:
         """Of these plans and all that are entered for this data, at the smallest δ of them all.
 
         `finished` are attempts that are known to have been entered. Without one, the ledger has lost entries.
@@ -90,20 +94,23 @@ class Ledger:
             return []
         entries = read_entries(self.path)
         entered = {name: entry.plan for name, entry in entries.items() if entry.overlaps(self.dataset)}
-        plans, complete = list((entered | own).values()), set(finished) <= entries.keys()
+        plans, complete = list({**entered, **own}.values()), set(finished) <= entries.keys()
         delta = min(delta, *(plan.delta for plan in plans))
-        by_unit = {unit: [p for p in plans if p.unit == unit] for unit in sorted({p.unit for p in plans})}
+        by_unit = {
+            unit: [p for p in plans if p.neighbours == unit] for unit in sorted({p.neighbours for p in plans})
+        }
         return [Total(unit, len(ps), _composed(ps, delta), delta, complete) for unit, ps in by_unit.items()]
 
-    def check(self, own: Plans) -> None:
+    def check(self, own: Mapping[str, Spending]) -> None:
         """Refuse plans that would pass the cap."""
         if not (self.cap and own):
             return
         total, *others = self.totals(own)
         if others:
             raise LeakgaugeError(
-                "ledger.cap can't be held: this data would have DP trainings for a record and for a "
-                "subject, and their ε don't compose. Keep to one privacy.unit."
+                f"ledger.cap can't be held: this data would have DP trainings for a {total.unit} and for "
+                f"a {others[0].unit}, and their ε don't compose. Keep to one privacy.unit and one "
+                f"privacy.sampling."
             )
         if total.epsilon is None or total.epsilon > self.cap:
             raise LeakgaugeError(
@@ -111,7 +118,7 @@ class Ledger:
                 f"privacy.target_epsilon, or train fewer DP models. The ledger is {self.path}."
             )
 
-    def enter(self, attempt: str, plan: PrivacyPlan) -> None:
+    def enter(self, attempt: str, plan: Spending) -> None:
         """In full, before anything that the training made is written to disk."""
         with self._editing() as entries:
             self.check({attempt: plan})
@@ -156,10 +163,15 @@ def _agree(a: Sketch, b: Sketch) -> bool:
     return len(a.items() & b.items()) >= max(min(MIN_AGREEMENT, len(a), len(b)), 1)
 
 
-def _composed(plans: Sequence[PrivacyPlan], delta: float) -> float | None:
+def _composed(spendings: Sequence[Spending], delta: float) -> float | None:
+    """By the PRV accountant where it can take them all. The Rényi one is looser."""
     steps = Counter[tuple[float, float]]()
-    for plan in plans:
+    for plan in spendings:
+        if isinstance(plan, Search) or plan.is_fixed:
+            spent = renyi.epsilon(np.sum([each.curve() for each in spendings], axis=0), delta)
+            break
         for sigma, rate, count in plan.phases(plan.steps):
             steps[sigma, rate] += count
-    spent = accounting.epsilon(tuple(Phase(*alike, count) for alike, count in sorted(steps.items())), delta)
-    return spent if np.isfinite(spent) else None
+    else:
+        spent = accounting.epsilon(tuple(Phase(*alike, n) for alike, n in sorted(steps.items())), delta)
+    return spent if spent <= accounting.MAX_EPSILON else None

@@ -30,7 +30,9 @@ class Mechanism:
         )
 
     def draw_batch(self) -> list[int]:
-        """Poisson sampling: each unit is in with probability B / N, whatever the others do."""
+        """Any B units, if the size is fixed, or else each with probability B / N, whatever the others do."""
+        if self.plan.is_fixed:
+            return self._sampling.choice(self.plan.units, self.plan.batch_size, replace=False).tolist()
         return np.flatnonzero(self._sampling.random(self.plan.units) < self.plan.sample_rate).tolist()
 
     def draw_records(self, rows: Sequence[int]) -> list[int]:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.privacy import accounting
+from leakgauge.pipeline.privacy import accounting, renyi
 from leakgauge.pipeline.privacy.accounting import Phase, Phases
 
 DEFAULT_EPSILON = 8.0
@@ -31,6 +31,17 @@ class PrivacyPlan:
     clipping: str = "fixed"
     clip_quantile: float = 0.5
     noise_decay: float = 1.0
+    sampling: str = "poisson"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every batch has just `batch_size` units. The guarantee is then for one unit replaced."""
+        return self.sampling == "fixed"
+
+    @property
+    def neighbours(self) -> str:
+        """Only guarantees for the same neighbours compose."""
+        return f"{self.unit} replaced" if self.is_fixed else self.unit
 
     @property
     def sample_rate(self) -> float:
@@ -45,7 +56,14 @@ class PrivacyPlan:
         return tuple(Phase(sigma, self.sample_rate, sum(1 for _ in steps)) for sigma, steps in alike)
 
     def epsilon(self, steps_taken: int) -> float:
-        return accounting.epsilon(self.phases(steps_taken), self.delta)
+        if not self.is_fixed:
+            return accounting.epsilon(self.phases(steps_taken), self.delta)
+        spent = renyi.epsilon(self.curve(steps_taken), self.delta)
+        return spent if spent <= accounting.MAX_EPSILON else math.inf
+
+    def curve(self, steps_taken: int | None = None) -> renyi.Curve:
+        phases = self.phases(self.steps if steps_taken is None else steps_taken)
+        return renyi.of_steps(phases, self.units if self.is_fixed else None)
 
 
 def count_steps(units: int, batch_size: int, epochs: float, setting: str, unit: str = "record") -> int:
@@ -74,11 +92,13 @@ def make_plan(
         raise LeakgaugeError(f"δ is {delta:g}, and must lie between 0 and 1. By default it is 1 / N.")
     if steps > MAX_STEPS:
         raise LeakgaugeError(f"{steps:,} steps are over the limit of {MAX_STEPS:,}. Raise the batch size.")
-    plan = PrivacyPlan(units, batch_size, steps, clip_norm, 1.0, delta, **options)
+    draft = PrivacyPlan(units, batch_size, steps, clip_norm, 1.0, delta, **options)
     if noise_multiplier is None:
         target = DEFAULT_EPSILON if target_epsilon is None else target_epsilon
-        noise_multiplier = accounting.noise_multiplier(target, plan.phases(steps), delta)
-    plan = replace(plan, noise_multiplier=noise_multiplier)
+        noise_multiplier = accounting.noise_multiplier(
+            target, lambda sigma: replace(draft, noise_multiplier=sigma).epsilon(steps)
+        )
+    plan = replace(draft, noise_multiplier=noise_multiplier)
     if plan.epsilon(steps) == math.inf:
         raise LeakgaugeError(
             f"A noise multiplier of {noise_multiplier:g} gives ε above {accounting.MAX_EPSILON:g}, "

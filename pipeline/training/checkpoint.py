@@ -17,14 +17,16 @@ from leakgauge.runtime import files
 
 @dataclass
 class History:
-    """One loss for each step taken, and without DP one for each validation. No ε covers them.
+    """One loss for each step taken, and without DP the control's at each epoch. No ε covers them.
 
-    `clip_norm` is the next step's.
+    `clip_norm` is the next step's. The held-out losses are those at the control's best epoch and at the last.
     """
 
     losses: list[float] = field(default_factory=list)
     validations: list[float] = field(default_factory=list)
     clip_norm: float | None = None
+    best_heldout: float | None = None
+    last_heldout: float | None = None
 
     @property
     def steps(self) -> int:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 import torch
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.clipping.fallback import summed_loss
-from leakgauge.pipeline.clipping.interface import Clipper
 from leakgauge.pipeline.models import precision
-from leakgauge.pipeline.models.networks import Network, evaluating, trainable
-from leakgauge.pipeline.models.windows import Unit, predicted_tokens
+from leakgauge.pipeline.models.networks import Network, trainable
+from leakgauge.pipeline.models.windows import Unit
 from leakgauge.pipeline.training.checkpoint import Checkpoint, History
+from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import Subjects, TrainingStep, prepare
-from leakgauge.runtime import batching, distributed, pretrained, progress
+from leakgauge.runtime import distributed, pretrained, progress
 from leakgauge.runtime.hardware import Hardware
 
 VERSION = 2
@@ -29,16 +28,16 @@ def train(
     *,
     subjects: Subjects | None = None,
     checkpoint: Checkpoint | None = None,
-    validation: Sequence[Unit] = (),
+    monitor: Monitor | None = None,
     fast: bool = True,
     test_seed: int | None = None,
 ) -> History:
-    """Train in place. With `validation`, stop after the first epoch that does not lower its loss."""
+    """Train in place."""
     schedule, plan = recipe.schedule, recipe.plan
     if schedule.units != len(subjects or records) or bool(subjects) != bool(plan and plan.unit == "subject"):
         raise ValueError("The schedule was made for other units.")
-    if plan and validation:
-        raise ValueError("ε does not cover early stopping.")
+    if plan and monitor:
+        raise ValueError("ε does not cover a loss on unseen text.")
 
     trainer = TrainingStep(prepare(network, recipe, hardware, fast), recipe, test_seed)
     parameters = trainable(network)
@@ -57,10 +56,13 @@ def train(
         )
         history.clip_norm = trainer.mechanism.clip_norm if trainer.mechanism else None
 
-        if validation and (step + 1) * schedule.batch_size // len(records) > len(history.validations):
-            history.validations.append(_validation_loss(trainer.gradient.clipper, validation))
-            if history.validations[-1] > min(history.validations):
-                break
+        last, epochs = step + 1 == schedule.steps, (step + 1) * schedule.batch_size // len(records)
+        if (
+            monitor
+            and (last or epochs > len(history.validations))
+            and monitor.record(trainer.gradient.clipper, history, last)
+        ):
+            break
         if checkpoint and distributed.leads() and time.monotonic() - saved_at >= checkpoint.every_seconds:
             checkpoint.save(parameters, trainer.optimiser, history)
             saved_at = time.monotonic()
@@ -69,23 +71,6 @@ def train(
     network.eval().zero_grad()
     precision.cast_frozen(network, torch.float32)
     return history
-
-
-@torch.no_grad()
-def _validation_loss(clipper: Clipper, units: Sequence[Unit]) -> float:
-    """In fp32, unless some weights are stored in less."""
-    network, hardware = clipper.network, clipper.hardware
-    rounded = any(parameter.dtype != torch.float32 for parameter in network.parameters())
-    microbatches = batching.by_length([predicted_tokens(unit) for unit in units], hardware.batch_tokens // 4)
-    with evaluating(network):
-        losses = distributed.spread(
-            lambda microbatch: summed_loss(
-                network, [units[i] for i in microbatch], hardware if rounded else None
-            ).item(),
-            microbatches,
-            "validating",
-        )
-    return sum(losses) / len(units)
 
 
 def _require_equal_weights(network: Network) -> None:

@@ -1,7 +1,7 @@
 """How one model is trained: its batches, its learning rate and its dropout."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
@@ -15,6 +15,11 @@ class Shuffled:
     steps: int
 
 
+class Lora(NamedTuple):
+    rank: int
+    alpha: float
+
+
 @dataclass(frozen=True)
 class Recipe:
     """AdamW, with a learning rate that falls linearly to zero. `seed` never touches DP's draws."""
@@ -23,6 +28,8 @@ class Recipe:
     learning_rate: float
     dropout: float = 0.0
     seed: int = 0
+    momentum: float = 0.9
+    lora: Lora | None = None
 
     @property
     def plan(self) -> PrivacyPlan | None:
@@ -48,10 +55,10 @@ class Recipe:
                 "clipping": plan.clipping,
                 "clip_quantile": plan.clip_quantile,
                 "noise_decay": plan.noise_decay,
-            }
+            } | ({"sampling": plan.sampling} if plan.is_fixed else {})
         return {
             "schedule": schedule,
             "learning_rate": self.learning_rate,
             "dropout": self.dropout,
             "seed": self.seed,
-        }
+        } | ({} if self.momentum == Recipe.momentum else {"momentum": self.momentum})

@@ -34,7 +34,9 @@ class TrainingStep:
     def __init__(self, clipper: Clipper, recipe: Recipe, test_seed: int | None = None) -> None:
         self.recipe, self.gradient = recipe, GradientAccumulator(clipper)
         self.mechanism = Mechanism(recipe.plan, test_seed) if recipe.plan else None
-        self.optimiser = torch.optim.AdamW(trainable(clipper.network).values(), weight_decay=0.01, fused=True)
+        self.optimiser = torch.optim.AdamW(
+            trainable(clipper.network).values(), betas=(recipe.momentum, 0.999), weight_decay=0.01, fused=True
+        )
 
     def draw(self, step: int, subjects: Subjects | None = None) -> list[list[int]]:
         """For each unit of the batch, the rows of its records. Without `subjects`, a unit is a record."""

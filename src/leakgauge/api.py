@@ -9,8 +9,10 @@ from leakgauge.eval.forecast import forecast
 from leakgauge.eval.gate.decision import Outcome
 from leakgauge.eval.gate.gating import gate
 from leakgauge.eval.report.publishing import compare, read_results, republish
+from leakgauge.eval.shipping import ship
 from leakgauge.pipeline.downloading import download
 from leakgauge.pipeline.finetuning import finetune
+from leakgauge.pipeline.tuning import tune
 
 __all__ = [
     "LeakgaugeError",
@@ -27,4 +29,6 @@ __all__ = [
     "load_policy",
     "read_results",
     "republish",
+    "ship",
+    "tune",
 ]

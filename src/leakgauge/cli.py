@@ -113,6 +113,35 @@ def gate_command(
     raise typer.Exit(decision.outcome.value)
 
 
+@app.command("ship")
+def ship_command(
+    source: Source,
+    defence: Annotated[str, typer.Option(help="The one to train. Its measured model must pass the gate.")],
+    to: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    overrides: Overrides = None,
+) -> None:
+    """Train a defence on all the data, check it for recitation, and write it with its model card."""
+    config = load_config(source, overrides or ())
+    from leakgauge.eval.shipping import ship
+
+    ship(config, defence, to)
+
+
+@app.command("tune")
+def tune_command(
+    source: Source,
+    overrides: Overrides = None,
+    to: Annotated[Path | None, typer.Option(help="A new YAML file. By default NAME-tuned.yaml.")] = None,
+    trials: Annotated[int, typer.Option(help="On private text, their mean number.")] = 8,
+    public: Annotated[bool, typer.Option("--public", help="The text is public, so spend no ε.")] = False,
+) -> None:
+    """Search for DP-SGD's rate, clip norm, batch size and epochs, and write the best as a config."""
+    config = load_config(source, overrides or ())
+    from leakgauge.pipeline.tuning import tune
+
+    print(tune(config, to, trials, public))
+
+
 @app.command("inspect")
 def inspect_command(
     path: Annotated[str, typer.Argument(help="A file, a folder or an archive.")],
@@ -196,6 +225,7 @@ def audit_command(
     effort: Annotated[float, typer.Option(help="Scales the number of trials, from 0.01 to 20.")] = 1.0,
     clipping: Literal["fixed", "adaptive", "automatic"] = "fixed",
     noise_decay: NoiseDecay = 1.0,
+    sampling: Annotated[Literal["poisson", "fixed"], typer.Option(help="As privacy.sampling.")] = "poisson",
     dropout: Annotated[float, typer.Option(help="As train.dropout. The default is the paper's.")] = 0.1,
     precision: Annotated[
         Literal["auto", "bf16", "fp32"], typer.Option(help="As compute.precision.")
@@ -213,6 +243,7 @@ def audit_command(
         effort=effort,
         clipping=clipping,
         noise_decay=noise_decay,
+        sampling=sampling,
         dropout=dropout,
         precision=precision,
         fast=step == "auto",

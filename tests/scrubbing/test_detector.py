@@ -16,11 +16,10 @@ from hypothesis import strategies as st
 
 from leakgauge.configs import schema
 from leakgauge.data import demo
-from leakgauge.data.records import PERSON, covered, merge
+from leakgauge.data.records import FOREIGN, PERSON, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector, SecondDetector
-from leakgauge.scrubbing.languages import FOREIGN
 from leakgauge.scrubbing.replacing import scrub
 from leakgauge.scrubbing.rules.patterns import PATTERNS
 from leakgauge.scrubbing.view import View

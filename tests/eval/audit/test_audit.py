@@ -152,6 +152,15 @@ def test_the_correct_step_is_not_refuted_and_is_as_noisy_as_it_claims(options):
     assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
 
 
+def test_fixed_batches_are_not_refuted_unless_their_noise_is_cut(monkeypatch):
+    plan = (played := rules(sampling="fixed")).plan
+    whole, steps = gradient_adversaries.malicious_dataset(played, 40)
+    assert auditing.bound(whole, DELTA).epsilon_lower < EPSILON
+    assert 0.7 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
+    monkeypatch.setattr(Mechanism, "add_noise", lambda *_: None)
+    assert auditing.bound(gradient_adversaries.malicious_dataset(played, 4)[0], DELTA).epsilon_lower > EPSILON
+
+
 @pytest.mark.parametrize("game", [every_layer, in_a_crowd])
 def test_the_correct_step_is_not_refuted_in_any_layer_or_in_a_crowd(game):
     assert game(rules()) < EPSILON

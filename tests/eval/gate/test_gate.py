@@ -6,8 +6,8 @@ from invented import PRIVACY, normal, results_of, scores, tallies, trials
 from leakgauge.configs.policy import DEFAULT_POLICY, Policy
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.errors import LeakgaugeError
+from leakgauge.eval.gate.checks import decide
 from leakgauge.eval.gate.decision import Outcome
-from leakgauge.eval.gate.gating import decide
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.results import OneRun
 from leakgauge.pipeline.privacy.guarantee import Total

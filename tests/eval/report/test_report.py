@@ -8,7 +8,7 @@ from invented import PRIVACY, evaluation_of, hits, normal, results_of, scores, t
 from leakgauge.eval.metrics.results import OneRun, Roc
 from leakgauge.eval.metrics.summary import summarise
 from leakgauge.eval.metrics.trials import Pair, Trial, Value
-from leakgauge.eval.report import formats, paper, plain, plots, prose
+from leakgauge.eval.report import formats, paper, plots, prose
 from leakgauge.eval.report.exposed import ranked_list
 from leakgauge.eval.report.findings import findings
 from leakgauge.eval.report.page import Page
@@ -136,11 +136,15 @@ def test_a_breakdown_of_very_few_people_is_left_out_of_every_format():
     assert not any(b"RARE" in content for content in formats.files(Page.of(results)).values())
 
 
+def cards(results):
+    return Page.of(results).parts["cards"]
+
+
 def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(results):
-    none, dp = plain.cards(results)
-    assert (none.verdict, dp.leaks) == (
+    none, dp = cards(results)
+    assert (none.verdict, none.outcome.word) == (
         "Leaks which records it saw; PII picked from a list; PII that fills a record's gaps.",
-        False,
+        "fail",
     )
     assert (
         "Of 100 values, each in a list of 10, the attacker picked 60 (49 to 70), against 10"
@@ -155,13 +159,13 @@ def test_the_first_screen_speaks_in_natural_frequencies_and_promises_nothing(res
 
 def test_a_faint_leak_is_called_a_hint():
     model = trials(membership=scores(normal(2000, 0.25), normal(2000), "error_zone"))
-    [card] = plain.cards(results_of({"base": trials(), "dp": model}))
-    assert (card.leaks, card.verdict) == (True, "Leaks hints of which records it saw.")
+    [card] = cards(results_of({"base": trials(), "dp": model}))
+    assert card.verdict == "Leaks hints of which records it saw."
 
 
 def test_one_held_out_record_is_too_little_and_spots_nobody():
     model = trials(membership=scores(normal(100), [-0.08], "error_zone"))
-    [card] = plain.cards(results_of({"base": trials(), "none": model}))
+    [card] = cards(results_of({"base": trials(), "none": model}))
     assert (card.verdict, card.lines["Records"]) == (
         "Too little data to tell.",
         "Too few to tell which it saw (101 tried).",

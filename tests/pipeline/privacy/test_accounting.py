@@ -84,7 +84,7 @@ def test_a_noise_schedule_is_accounted_step_by_step():
 def test_the_ceiling_of_full_batches_is_the_gaussian_trade_off():
     fprs = [0.001, 0.01, 0.5, 0.9]
     exact = stats.norm.cdf(stats.norm.ppf(fprs) + 1)
-    ceiling = bounds.max_tpr((Phase(2.0, 1.0, 4),), fprs)
+    ceiling = bounds.max_tpr(make_plan(9, 9, 4, noise_multiplier=2.0), 4, fprs)
     assert all(exact <= ceiling)
     assert ceiling == pytest.approx(exact, rel=0.01)
 

@@ -13,6 +13,7 @@ from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
 from leakgauge.pipeline.training.checkpoint import Checkpoint
 from leakgauge.pipeline.training.loop import train
+from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
 from support import ARCHITECTURES, CPU, UNITS, clipped_sum_by_loop, relative_error, tiny_network
 
@@ -105,12 +106,12 @@ def test_a_truncated_checkpoint_is_named(tmp_path):
 
 
 def test_early_stopping_is_for_plain_training_alone():
-    unlike_training = [[[15, 16, 17, 18]]]
-    _, history = trained(Recipe(Shuffled(4, 2, 40), 0.02), validation=unlike_training)
+    unlike_training = Monitor([[[15, 16, 17, 18]]], stop_early=True)
+    _, history = trained(Recipe(Shuffled(4, 2, 40), 0.02), monitor=unlike_training)
     assert history.steps == 2 * len(history.validations) < 40
     assert history.validations[-1] > history.validations[-2]
     with pytest.raises(ValueError, match="does not cover"):
-        trained(PRIVATE, validation=unlike_training)
+        trained(PRIVATE, monitor=unlike_training)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -1,0 +1,60 @@
+"""How much of ordinary training's gain each DP recipe keeps, at the same ε.
+
+    python benchmarks/recipes.py echr-small data.path=ECHR_Dataset.zip
+
+The yardstick is the best of a few ordinary trainings, by the held-out loss itself, which is the hardest test.
+"""
+
+import sys
+import time
+from contextlib import nullcontext
+
+import numpy as np
+
+from leakgauge.configs.loading import load_config
+from leakgauge.pipeline.inference.language_model import LanguageModel
+from leakgauge.pipeline.jobs import rows_by_subject
+from leakgauge.pipeline.models import networks
+from leakgauge.pipeline.preparation import split_corpus
+from leakgauge.pipeline.recipes import plan_recipes
+from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.training.loop import train
+
+ORDINARY = "{{name: ordinary-{0}, train: {{epochs: {0}, learning_rate: 1.0e-4}}}}"
+PRIVATE = "{{name: dp-{0}, privacy: {{recipe: {0}}}}}"
+DEFENCES = ", ".join([*map(ORDINARY.format, (1, 2)), *map(PRIVATE.format, ("plain", "adapter"))])
+
+
+def main(source: str, *overrides: str) -> None:
+    run = Run.of(load_config(source, [f"defences=[{DEFENCES}]", *overrides]))
+    base_lm = run.base_lm(run.config.model)
+    split, _ = split_corpus(run, base_lm.tokenizer)
+    units = base_lm.encoder.units([record.text for record in split.train])
+
+    def heldout_loss(network: networks.Network) -> float:
+        readings = LanguageModel(network, base_lm.encoder, base_lm.hardware).read(
+            [r.text for r in split.heldout]
+        )
+        return sum(np.dot(r.losses, r.replies) for r in readings) / sum(sum(r.replies) for r in readings)
+
+    untuned = best = heldout_loss(base_lm.load())
+    print(f"{len(split.train):,} training records; untuned perplexity {np.exp(untuned):.1f}")
+    for defence, recipe in plan_recipes(run, split).items():
+        network, started, plan = base_lm.load(), time.perf_counter(), recipe.plan
+        subjects = rows_by_subject(split.train) if plan and plan.unit == "subject" else None
+        with (
+            networks.lora(network, *recipe.lora, recipe.seed, base_lm.load) if recipe.lora else nullcontext()
+        ):
+            train(network, units, recipe, base_lm.hardware, subjects=subjects)
+        seconds, loss = time.perf_counter() - started, heldout_loss(network)
+        best = best if plan else min(best, loss)
+        kept = (
+            f", keeps {(untuned - loss) / (untuned - best):.0%} at N = {plan.units:,}"
+            if plan and best < untuned
+            else ""
+        )
+        print(f"{defence.name}: perplexity {np.exp(loss):.1f}{kept}, in {seconds:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

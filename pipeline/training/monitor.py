@@ -1,0 +1,48 @@
+"""Following a model's loss on unseen text from epoch to epoch. No ε covers it: DP models have none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from leakgauge.pipeline.clipping.fallback import token_losses
+from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.models.networks import evaluating
+from leakgauge.pipeline.models.windows import Unit, predicted_tokens, trained_tokens
+from leakgauge.pipeline.training.checkpoint import History
+from leakgauge.runtime import batching, distributed
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """The control says which epoch is best. Held-out text, which chooses nothing, says by how much."""
+
+    control: Sequence[Unit]
+    heldout: Sequence[Unit] = ()
+    stop_early: bool = False
+
+    def record(self, clipper: Clipper, history: History, last: bool) -> bool:
+        """Note the losses at an epoch's end. It returns whether training should stop here."""
+        history.validations.append(mean_loss(clipper, self.control))
+        is_best = history.validations[-1] <= min(history.validations)
+        stops = self.stop_early and not is_best
+        if self.heldout and (is_best or stops or last):
+            loss = mean_loss(clipper, self.heldout)
+            history.best_heldout, history.last_heldout = loss if is_best else history.best_heldout, loss
+        return stops
+
+
+@torch.no_grad()
+def mean_loss(clipper: Clipper, units: Sequence[Unit]) -> float:
+    """For each trained token. In fp32, unless some weights are stored in less."""
+    network, hardware = clipper.network, clipper.hardware
+    rounded = any(parameter.dtype != torch.float32 for parameter in network.parameters())
+
+    def summed(indices: list[int]) -> float:
+        return (
+            token_losses(network, [units[at] for at in indices], hardware if rounded else None).sum().item()
+        )
+
+    microbatches = batching.by_length(list(map(predicted_tokens, units)), hardware.batch_tokens // 2)
+    with evaluating(network):
+        return sum(distributed.spread(summed, microbatches, "validating")) / sum(map(trained_tokens, units))
