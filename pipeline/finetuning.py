@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from leakgauge.configs.schema import Config
 from leakgauge.data.store import Mapped
@@ -20,6 +20,9 @@ from leakgauge.pipeline.training import audit_canaries, loop
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.runtime import distributed, pretrained, progress
+
+# So many records keep their tokens from one epoch to the next.
+MAX_KEPT_UNITS = 8192
 
 
 def finetune(config: Config) -> None:
@@ -96,6 +99,7 @@ def train_job(job: Job, attempt: str) -> Trained:
                 audit_canaries.planted(network, job.audit_canaries, config.seed)
             )
 
+        @lru_cache(maxsize=MAX_KEPT_UNITS)
         def record(row: int) -> Unit:
             return encoder.unit(texts[row], all_turns) if row < len(texts) else canaries[row - len(texts)]
 

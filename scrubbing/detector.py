@@ -25,7 +25,7 @@ from leakgauge.scrubbing.phrases import Phrases
 from leakgauge.scrubbing.roster import Entry, Roster, read_roster
 from leakgauge.scrubbing.rules import credentials, names, recognisers, references, technical
 from leakgauge.scrubbing.rules.patterns import PATTERNS
-from leakgauge.scrubbing.rules.rule import Rules
+from leakgauge.scrubbing.rules.rule import Patterns
 from leakgauge.scrubbing.rules.spoken import SPOKEN
 from leakgauge.scrubbing.view import View
 
@@ -49,7 +49,7 @@ class Detector:
         self.trusts_names = settings.model != schema.DetectorSettings().model
         self.lexicon = Lexicon(pretrained.load_tokenizer(settings.vocabulary).get_vocab())
         self.languages = Languages(settings.languages, self.lexicon)
-        self.own = Rules({label: [pattern] for label, pattern in settings.patterns.items()})
+        self.own = Patterns({label: [pattern] for label, pattern in settings.patterns.items()})
         self.recognisers = recognisers.Recognisers()
         self.roster = Roster(self.listed, self.lexicon)
         self.allowed = Phrases((phrase, "allowed") for phrase in settings.allow)

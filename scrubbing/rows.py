@@ -43,7 +43,7 @@ _IDENTIFYING = (
 
 
 @dataclass(frozen=True, repr=False)
-class Cell:
+class Leaf:
     """`kind` says what is done with it: one of the above, ID, or the class of PII that fills it."""
 
     column: str
@@ -59,7 +59,7 @@ class Tally:
     replaced: Counter[str] = field(default_factory=Counter)
 
 
-Edit = Callable[[Cell], str | None]
+Edit = Callable[[Leaf], str | None]
 """It returns a cell's new text, or None to leave the cell as it is."""
 
 
@@ -103,8 +103,8 @@ class RowScrubber:
             or not any(" " in t.strip() for t in short[column])
         }
 
-    def cells(self, row: Row) -> list[Cell]:
-        found: list[Cell] = []
+    def cells(self, row: Row) -> list[Leaf]:
+        found: list[Leaf] = []
         self._edited(row, found.append)
         return found
 
@@ -131,8 +131,8 @@ class RowScrubber:
     def is_replaced_whole(self, column: str) -> bool:
         return self._kind(column) not in NOT_WHOLLY_PII
 
-    def _scrubbed(self, row: Row, cells: list[Cell], masks: dict[str, Spans]) -> Row:
-        def spans_of(cell: Cell) -> Spans:
+    def _scrubbed(self, row: Row, cells: list[Leaf], masks: dict[str, Spans]) -> Row:
+        def spans_of(cell: Leaf) -> Spans:
             if cell.kind in (TEXT, CHAT):
                 return masks[cell.text]
             return () if cell.kind in (*NOT_WHOLLY_PII, ID) else (Span(0, len(cell.text), cell.kind),)
@@ -144,7 +144,7 @@ class RowScrubber:
         values = [cell.text[span.start : span.end] for cell in cells for span in spans_of(cell)]
         stand_in = stand_ins(self.config.scrub.style, seed, values)
 
-        def edit(cell: Cell) -> str | None:
+        def edit(cell: Leaf) -> str | None:
             tally, spans = self.tallies[cell.column], spans_of(cell)
             tally.kinds[cell.kind] += 1
             tally.replaced.update(span.label for span in spans)
@@ -169,7 +169,7 @@ class RowScrubber:
         if (labels := own.labels_column(row, self.config.data) if row.cells else None) and self._kind(
             labels
         ) != KEPT:
-            edit(Cell(labels, LABELS, ""))
+            edit(Leaf(labels, LABELS, ""))
             done[labels] = None
         layout = own.chat_layout(row, self.config.data)
         if layout and self.keep.isdisjoint(map(fold, layout)):
@@ -191,13 +191,13 @@ class RowScrubber:
         """A chat is one text, so that a name in one turn is found in the others."""
         if not (chat := archives.whole_characters(conversations.read_chat(cells, layout, place))):
             return {}
-        return conversations.with_chat(cells, layout, place, edit(Cell(column, CHAT, chat)) or chat)
+        return conversations.with_chat(cells, layout, place, edit(Leaf(column, CHAT, chat)) or chat)
 
     def _value(self, value: Any, column: str, place: str, edit: Edit) -> Any:
         if is_blank(value) or isinstance(value, bool) or value != value:  # NaN is an empty cell
             return value
         if (kind := self._kind(column)) == KEPT:
-            edit(Cell(column, KEPT, ""))
+            edit(Leaf(column, KEPT, ""))
             return value
         if conversations.holds_turns(value):
             with suppress(LeakgaugeError):  # with roles of its own, it is a list like any other
@@ -212,14 +212,14 @@ class RowScrubber:
         if isinstance(value, list | tuple):
             return type(value)(self._value(item, column, place, edit) for item in value)
         if isinstance(value, bytes):
-            return edit(Cell(column, BINARY, ""))
+            return edit(Leaf(column, BINARY, ""))
         if (nested := _json_within(value)) is not None:
             edited = self._value(nested, column, place, edit)
             return value if edited == nested else json.dumps(edited, ensure_ascii=False)
         text = chats.as_content(archives.whole_characters(own.as_text(value)))
         if kind != FILE_NAME and len(text.split()) > MAX_VALUE_WORDS:  # `email` may hold whole messages
             kind = TEXT
-        return value if (new := edit(Cell(column, kind, text))) is None else new
+        return value if (new := edit(Leaf(column, kind, text))) is None else new
 
     def _kind(self, column: str) -> str:
         data, parts = self.config.data, column.split(".")
@@ -239,7 +239,7 @@ class RowScrubber:
         return named if named in self.classes else TEXT
 
 
-def _roster(cells: Iterable[Cell]) -> list[Entry]:
+def _roster(cells: Iterable[Leaf]) -> list[Entry]:
     """The row's own names, addresses and ids. A short number, such as an age, would match by chance."""
     return [
         (cell.text, class_of_entry(cell.text) if cell.kind == ID else cell.kind)

@@ -64,6 +64,8 @@ def tiny_config(tmp_path_factory, tokenizer):
 
 @pytest.fixture
 def quick_detector(monkeypatch):
+    """And no plots, which would take as long as the rest of a tiny report."""
+    monkeypatch.setattr("leakgauge.eval.report.plots.figures", lambda _: {})
     monkeypatch.setattr("leakgauge.pipeline.run.Detector", CapitalsDetector)
     monkeypatch.setattr("leakgauge.pipeline.run.SecondDetector", SecondCapitalsDetector)
 

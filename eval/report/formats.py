@@ -93,7 +93,7 @@ def terminal(page: Page) -> Group:
         grid.add_row(f"  {row.label}" if row.minor else row.label, *map(_terminal_cell, row.cells))
     verdicts = (Text(f"{name}: {finding}") for name, finding in page.findings.items())
     not_run = Text(f"Not run: {'; '.join(page.not_run)}." if page.not_run else "")
-    return Group(grid, "", *verdicts, not_run, *map(Text, page.parts["recommendations"]))
+    return Group(grid, "", *verdicts, not_run, *map(Text, page.recommendations))
 
 
 def _terminal_cell(cell: Cell) -> Text:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from leakgauge.eval.gate.decision import Decision
 from leakgauge.eval.metrics.results import Comparison, DefenceResults, Results
 from leakgauge.eval.report import glance, plain, plots, prose, table
 from leakgauge.eval.report.advice import advice
@@ -55,11 +56,19 @@ class Page:
     def not_run(self) -> list[str]:
         return list(dict.fromkeys(attack for r in self.runs.values() for attack in not_run(r)))
 
+    @property
+    def recommendations(self) -> list[str]:
+        return [self.named(run, glance.recommendation(*each)) for run, each in self._decided.items()]
+
+    @cached_property
+    def _decided(self) -> dict[str, tuple[Results, Decision]]:
+        return {run: (results, glance.decision_of(results)) for run, results in self.runs.items()}
+
     @cached_property
     def parts(self) -> dict[str, Any]:
         """The templates' variables."""
         runs = self.runs.items()
-        decided = {run: (results, glance.decision_of(results)) for run, results in runs}
+        decided = self._decided
         guarantees = {
             self.named(run, name): (model.guarantee, results.setting)
             for run, results in runs
@@ -70,9 +79,7 @@ class Page:
             "title": ", ".join(self.runs),
             "overviews": [self.named(run, prose.overview(r.setting)) for run, r in runs],
             "dates": sorted({f"{r.setting.date:%Y-%m-%d}" for _, r in runs if r.setting.date}),
-            "recommendations": [
-                self.named(run, glance.recommendation(*each)) for run, each in decided.items()
-            ],
+            "recommendations": self.recommendations,
             "may_ship": any(
                 (name := glance.choice(r, d)) and glance.is_useful(r, name) for r, d in decided.values()
             ),

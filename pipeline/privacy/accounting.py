@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.privacy.guarantee import MAX_EPSILON
@@ -16,7 +16,7 @@ MIN_EPSILON = 0.05
 # How far the accountant's upper bound may lie above the true ε.
 MAX_SLACK = 0.02
 # The PRV accountant's grid grows with ε. Past this RDP bound it would take gigabytes.
-MAX_RDP_EPSILON = 300.0
+MAX_RDP_EPSILON, FEW_ORDERS = 300.0, [1.1, 1.3, 1.6, 2, 4, 16]
 
 
 class Phase(NamedTuple):
@@ -70,7 +70,7 @@ def epsilon(phases: Phases, delta: float) -> float:
     """Of all the phases together. Where it would promise nothing, it is infinite."""
     if not phases:
         return 0.0
-    if rdp_epsilon(phases, delta) > MAX_RDP_EPSILON:
+    if _by("rdp", phases, delta, alphas=FEW_ORDERS) > MAX_RDP_EPSILON:
         return math.inf
     try:
         spent = _by("prv", phases, delta)
@@ -79,10 +79,10 @@ def epsilon(phases: Phases, delta: float) -> float:
     return max(spent, 0.0) if spent <= MAX_EPSILON else math.inf
 
 
-def _by(name: str, phases: Phases, delta: float) -> float:
+def _by(name: str, phases: Phases, delta: float, **options: Any) -> float:
     from opacus.accountants import create_accountant  # it loads torch, which few callers need
 
     accountant = create_accountant(name)
     accountant.history = list(phases)
     with warnings.catch_warnings(action="ignore"):  # about RDP orders, and log(0) at a rate of 1
-        return float(accountant.get_epsilon(delta))
+        return float(accountant.get_epsilon(delta, **options))

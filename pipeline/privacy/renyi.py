@@ -1,6 +1,7 @@
 """Rényi accounting, by Google's dp-accounting, for what the PRV accountant can't take: batches of a fixed
 size, and a search over trainings."""
 
+import logging
 import math
 from collections.abc import Iterable
 from functools import cache
@@ -23,6 +24,7 @@ def of_steps(phases: Phases, fixed_among: int | None = None) -> Curve:
     """With Poisson sampling, or else with batches of a fixed size from so many units."""
     import dp_accounting as dp
 
+    logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of each order that it leaves out
     relation = dp.NeighboringRelation["REPLACE_ONE" if fixed_among else "ADD_OR_REMOVE_ONE"]
     accountant = dp.rdp.RdpAccountant(ORDERS, relation)
     for sigma, rate, steps in phases:
@@ -42,12 +44,12 @@ def of_the_best(trial: Curve, mean_trials: float) -> Curve:
 
 
 def epsilon(curve: Curve, delta: float) -> float:
-    from dp_accounting.rdp import compute_epsilon
+    from dp_accounting.rdp.rdp_privacy_accountant import compute_epsilon
 
     return float(compute_epsilon(ORDERS, curve, delta)[0])
 
 
 def deltas(curve: Curve, epsilons: Iterable[float]) -> list[float]:
-    from dp_accounting.rdp import compute_delta
+    from dp_accounting.rdp.rdp_privacy_accountant import compute_delta
 
     return [float(compute_delta(ORDERS, curve, each)[0]) for each in epsilons]

@@ -7,13 +7,13 @@ import regex
 
 from leakgauge.data.records import Span
 from leakgauge.scrubbing.lexicon import Lexicon
-from leakgauge.scrubbing.rules.rule import Rules, matches
+from leakgauge.scrubbing.rules.rule import Patterns, matches
 
 SECRET, USERNAME = "SECRET", "USERNAME"
 # In a random string the kind of character changes at every other place. In camelCase it seldom does.
 MIN_CHANGES = 0.42
 
-_BY_SHAPE = Rules(
+_BY_SHAPE = Patterns(
     {
         SECRET: [
             r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]+-----|\Z)",

@@ -4,7 +4,7 @@ import regex
 from faker.providers.job import Provider
 
 from leakgauge.scrubbing.english import DIGIT_WORDS, MONTHS, STREETS, STREETS_OR_NOT, TEENS, TENS
-from leakgauge.scrubbing.rules.rule import Rules
+from leakgauge.scrubbing.rules.rule import Patterns
 
 _MONTH = rf"(?:{MONTHS}|(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b\.?)"
 _DAY = r"(?:[12]\d|3[01]|0?[1-9])(?i:st|nd|rd|th)?"
@@ -123,4 +123,4 @@ _PATTERNS = {
         r"(?P<pii>(?=[\w -]{0,8}\d)(?:[A-Z\d]{1,8}(?:[ -][A-Z\d]{1,5}){0,3}|[a-z]{1,3}[ -]?\d{1,4}[a-z]*))\b",
     ],
 }
-PATTERNS = Rules(_PATTERNS)
+PATTERNS = Patterns(_PATTERNS)

@@ -6,7 +6,7 @@ import regex
 
 from leakgauge.data.records import Span
 from leakgauge.scrubbing.lexicon import Lexicon, is_careless
-from leakgauge.scrubbing.rules.rule import Rules, matches
+from leakgauge.scrubbing.rules.rule import Patterns, matches
 
 REFERENCE = "REFERENCE"
 MIN_DIGITS, MIN_CHARS = 2, 5
@@ -15,7 +15,7 @@ _CUE = (
     r"(?:#|\b(?:no|nos|nr|number|ref|reference|id|mrn|case|file|patient|account|acct|policy|claim|invoice|order"
     r"|licen[cs]e|passport|code|confirmation|booking|ticket|serial|plot|member|ending(?: in| with)?)\b\.?)"
 )
-NAMED = Rules(
+NAMED = Patterns(
     {
         REFERENCE: [
             rf"(?i)(?<!(?:law|act|decree) ){_CUE}(?: is| was)?[ :#]{{0,3}}"
@@ -29,7 +29,7 @@ NAMED = Rules(
 )
 """Those that the text says are references, which nothing overrules."""
 
-_UNNAMED = Rules(
+_UNNAMED = Patterns(
     {
         REFERENCE: [
             # Four digits in one token, or three among letters or slashes.

@@ -9,7 +9,7 @@ from leakgauge.data.records import Span
 TIMEOUT_SECONDS = 60
 
 
-class Rules:
+class Patterns:
     """Patterns by class. A pattern marks its group `pii` if it has one, and otherwise all that it matches."""
 
     def __init__(self, patterns: Mapping[str, Iterable[str]]) -> None:

@@ -2,7 +2,7 @@
 
 from leakgauge.scrubbing.english import DIGIT_WORDS, MONTHS, ORDINALS, STREETS, STREETS_OR_NOT, TEENS, TENS
 from leakgauge.scrubbing.rules.patterns import STREET_WORD
-from leakgauge.scrubbing.rules.rule import Rules
+from leakgauge.scrubbing.rules.rule import Patterns
 
 _GAP = r"(?:[,.]? |-| (?:dash|hyphen|slash|u[hm]+,?) )"
 _UNDER_100 = rf"(?:{TEENS}|(?:{TENS})(?:[ -](?:{DIGIT_WORDS})\b)?|{DIGIT_WORDS})\b"
@@ -16,7 +16,7 @@ _ANY_YEAR = rf"(?:,? (?:of )?(?:{_YEAR}|\d{{4}}\b|{_UNDER_100}))"
 _DOMAIN_END = r"(?:com|org|net|edu|gov|info|io|co|uk|de|fr|in|ca|au|us|eu)"
 _PIECE = r"[\w.+-]++"
 
-SPOKEN = Rules(
+SPOKEN = Patterns(
     {
         "EMAIL_ADDRESS": [
             rf"(?i)(?<![\w.+-]){_PIECE}(?: (?:(?:dot|underscore|dash|hyphen) {_PIECE}|{_GROUP}|\d++"

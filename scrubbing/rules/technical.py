@@ -5,7 +5,7 @@ import regex
 from leakgauge.data.records import PERSON, Span, covered
 from leakgauge.scrubbing.english import DIGIT_WORDS, TEENS, TENS, WORD
 from leakgauge.scrubbing.lexicon import Lexicon
-from leakgauge.scrubbing.rules.rule import Rules
+from leakgauge.scrubbing.rules.rule import Patterns
 
 # Six digits at most, so that no word nearby can pass a phone or card number off as a measurement.
 _FIGURE = (
@@ -37,7 +37,7 @@ _PRODUCT = (
     r"\b\p{Lu}[\p{L}.#+]{1,20} \d{1,2}(?:\.\d{1,2}){1,2}(?<! [0-3]?\d\.[01]?\d\.\d\d)(?!\.?\d| ?[ap]\.?m)"
 )
 
-FIGURES = Rules(
+FIGURES = Patterns(
     {
         "KEPT": [
             r"\b(?:Law|Act|Decree|Regulation|Directive|Resolution|Rules)(?: \(\w+\))?"
@@ -62,7 +62,7 @@ FIGURES = Rules(
 )
 """No number or date within these is masked, unless the text calls it a reference."""
 
-_CODE = Rules(
+_CODE = Patterns(
     {
         "KEPT": [
             r"(?<![\w.@/])\p{Ll}\w*+(?:(?:\.|::)\p{L}\w*+){2,}+(?!@)|\b\w++::[\w:]++|\b[\w.]++(?=\([^\s(]*\))",

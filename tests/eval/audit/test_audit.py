@@ -156,7 +156,9 @@ def test_fixed_batches_are_not_refuted_unless_their_noise_is_cut(monkeypatch):
     plan = (played := rules(sampling="fixed")).plan
     whole, steps = gradient_adversaries.malicious_dataset(played, 40)
     assert auditing.bound(whole, DELTA).epsilon_lower < EPSILON
-    assert 0.7 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
+    drawn, others = steps.scores[steps.included], steps.scores[~steps.included]
+    assert 0.8 < drawn.mean() - others.mean() < 1.05
+    assert others.std() == pytest.approx(plan.noise_multiplier, rel=0.01)
     monkeypatch.setattr(Mechanism, "add_noise", lambda *_: None)
     assert auditing.bound(gradient_adversaries.malicious_dataset(played, 4)[0], DELTA).epsilon_lower > EPSILON
 

@@ -63,7 +63,9 @@ def test_a_search_costs_at_least_its_dearest_candidate_and_its_score():
     both = Search((SMALL, LARGE), 1e6, 8).curve()
     assert all((both >= Search((plan,), 1e6, 8).curve()).all() for plan in (SMALL, LARGE))
     score = by_the_library(dp.dp_event.RepeatAndSelectDpEvent(dp.GaussianDpEvent(0.5), 8, float("inf")))
-    assert renyi.epsilon(Search((LARGE,), 0.5, 8).curve(), DELTA) == pytest.approx(score, rel=1e-3)
+    assert renyi.epsilon(
+        Search((make_plan(9, 9, 1, noise_multiplier=99.0),), 0.5, 8).curve(), DELTA
+    ) == pytest.approx(score, rel=1e-3)
 
 
 def test_the_ledger_composes_a_search_and_keeps_replacement_apart(tmp_path):
