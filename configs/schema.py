@@ -29,6 +29,11 @@ Length = Annotated[int, Field(gt=0, le=32_768)]
 # Models that stand beside the defences: the untuned one, the membership attack's, and one trained elsewhere.
 BASE, SHADOW, EXTERNAL = "base", "shadow", "external"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GGUF_ADVICE = (
+    "a GGUF file is tested where it runs. Start `llama-server --model FILE --alias tuned`, and set "
+    "external.endpoint=http://127.0.0.1:8080/v1 and external.model=tuned. The manual's page on "
+    "endpoints has more"
+)
 RANDOM_GPT2 = "a small GPT-2 with random weights"
 STANDARD_DEFENCES: dict[str, dict[str, Any]] = {
     "none": {},
@@ -64,6 +69,15 @@ def _valid_pattern(pattern: str) -> str:
     except regex.error as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return pattern
+
+
+def _plain_url(url: str) -> str:
+    if not regex.fullmatch(r"https?://[^\s/@?#]+(?:/[^\s?#]*)?", url):
+        raise ValueError(
+            "give a URL such as http://127.0.0.1:8080/v1, with no key in it. The key goes in "
+            "LEAKGAUGE_API_KEY"
+        )
+    return url.rstrip("/")
 
 
 class Section(BaseModel):
@@ -231,11 +245,29 @@ class Defence(Section):
 
 
 class ExternalSettings(Section):
-    """A model that someone else trained on `data`, starting from `model.name`."""
+    """A model that someone else trained on `data`: its `checkpoint`, or an `endpoint` with `model`."""
 
-    checkpoint: UserPath
-    heldout: UserPath
+    checkpoint: UserPath | None = None
+    heldout: UserPath | None = None
     epsilon: PositiveFloat | None = None
+    endpoint: Annotated[str, AfterValidator(_plain_url)] | None = None
+    model: str | None = None
+    api: Literal["chat", "completions"] | None = None
+    system_prompt: str | None = None
+    concurrency: int = Field(default=4, ge=1, le=256)
+    timeout_seconds: PositiveFloat = 120.0
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.checkpoint) == bool(self.endpoint):
+            raise ValueError("give either external.checkpoint or external.endpoint")
+        if self.checkpoint and self.checkpoint.suffix.lower() == ".gguf":
+            raise ValueError(GGUF_ADVICE)
+        if self.endpoint and not self.model:
+            raise ValueError("external.endpoint needs external.model, the name that is served there")
+        if self.checkpoint and (self.model or self.api or self.system_prompt):
+            raise ValueError("external.model, api and system_prompt are for an endpoint. Unset them")
+        return self
 
 
 class AuditSettings(Section):
@@ -375,7 +407,7 @@ class Config(Section):
     def _external_needs_no_training(self) -> Self:
         if not self.external:
             return self
-        if not (self.data.path and "name" in self.model.model_fields_set):
+        if not (self.data.path and (self.external.endpoint or "name" in self.model.model_fields_set)):
             raise ValueError("external needs data.path, its training file, and model.name, its base model")
         trained_here = {
             "defences": "defences" in self.model_fields_set,

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from leakgauge.configs.policy import policy_of
 from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, ExternalSettings
@@ -22,6 +23,7 @@ from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
 from leakgauge.eval.targets.pii_classes import pii_class
+from leakgauge.eval.targets.recitable import with_invented_values
 from leakgauge.pipeline.inference.framing import find_framing
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import Job, plan_jobs
@@ -50,10 +52,11 @@ class Tuned:
     load: Callable[[], Network]
     facts: Facts
     plans: Plans
+    kind: type[Victim] = Victim
 
     def victim(self, run: Run, name: str, base: Victim | None = None, shadow: Victim | None = None) -> Victim:
         facts = self.facts.model_copy(update={"base": base and base.name})
-        return Victim(run, name, facts, self.base_lm, self.encoder, self.load, base, shadow)
+        return self.kind(run, name, facts, self.base_lm, self.encoder, self.load, base, shadow)
 
 
 def evaluate(config: Config) -> Results | None:
@@ -104,10 +107,28 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
 
 
 def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tuned]]:
-    """models/ gets a link to the checkpoint, by which the gate finds it."""
+    data, model = _checkpoint(run, given.checkpoint) if given.checkpoint else _served(run)
+    model.facts.unverified_epsilon = given.epsilon
+    if not given.heldout:
+        data = replace(data, split=replace(data.split, control=with_invented_values(data.split.train)))
+    return data, {EXTERNAL: model}
+
+
+def _served(run: Run) -> tuple[Prepared, Tuned]:
+    """model.name stands in for its untuned model, which may not be public."""
+    from leakgauge.eval.endpoint.victim import ServedVictim
+
+    base_lm = run.base_lm(run.config.model)
+    data = tag_split(run, *split_corpus(run, base_lm.tokenizer), base_lm.encoder)
+    facts = Facts(model=public_name(str(base_lm)), weights_sha256="not known")
+    return data, Tuned(base_lm, base_lm.encoder, base_lm.load, facts, {}, ServedVictim)
+
+
+def _checkpoint(run: Run, folder: Path) -> tuple[Prepared, Tuned]:
+    """models/ gets a link to it, by which the gate finds it."""
     public = run.base_lm(run.config.model)
-    load = partial(external.load_tuned, given.checkpoint, public.settings.name)
-    base_lm = external.untuned_twin(given.checkpoint, network := load(), public)
+    load = partial(external.load_tuned, folder, public.settings.name)
+    base_lm = external.untuned_twin(folder, network := load(), public)
     weights, tokenizer = pretrained.weights_digest(network), base_lm.tokenizer
     own = {"its own chat template": tokenizer, "the base model's chat template": public.tokenizer}
     own = {name: each for name, each in own.items() if each.chat_template}
@@ -119,14 +140,13 @@ def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tu
     )
     progress.say(f"The training text fits the model best as {framing}.")
     data = tag_split(run, split, skipped, encoder)
-    distributed.on_leader(run.folder.link, run.folder.models / EXTERNAL, given.checkpoint)
+    distributed.on_leader(run.folder.link, run.folder.models / EXTERNAL, folder)
     facts = Facts(
         model=public_name(str(base_lm)),
         weights_sha256=weights,
-        unverified_epsilon=given.epsilon,
         framing=framing,
     )
-    return data, {EXTERNAL: Tuned(base_lm, encoder, load, facts, {})}
+    return data, Tuned(base_lm, encoder, load, facts, {})
 
 
 def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
@@ -157,12 +177,12 @@ def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
 def _attack(victim: Victim, inputs: AttackInputs, setting: Setting) -> ModelTrials:
     trials, tokens = {}, Counter[str]()
     for attack in registry.ATTACKS.values():
-        if not attack.lacks(setting, victim.facts):
+        if not attack.why_not(setting, victim.facts):
             progress.say(f"{victim.run.slot(victim.name)}: {attack.name}")
             result = attack.run(victim, inputs)
             trials.update(result.trials)
             tokens += Counter(result.tokens)
-    return ModelTrials(facts=victim.facts.model_copy(update={"tokens": dict(tokens)}), trials=trials)
+    return ModelTrials(facts=victim.final_facts().model_copy(update={"tokens": dict(tokens)}), trials=trials)
 
 
 def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
@@ -184,6 +204,7 @@ def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
         attacks={name: attack.version for name, attack in registry.ATTACKS.items()},
         chats=data.has_chats,
         external=bool(config.external),
+        served=bool(config.external and config.external.endpoint),
         date=date.today(),
         policy=policy_of(config) if config.policy else None,
         copies=data.copies,

@@ -11,6 +11,7 @@ from leakgauge.configs import schema
 from leakgauge.configs.schema import EXTERNAL, Config
 from leakgauge.data.splitting import Split
 from leakgauge.eval import pace
+from leakgauge.eval.endpoint.forecast import Traffic, traffic
 from leakgauge.eval.pace import Pace
 from leakgauge.pipeline.finetuning import describe
 from leakgauge.pipeline.preparation import split_corpus
@@ -62,11 +63,13 @@ class Forecast:
         return aligned(lines)
 
 
-def forecast(config: Config) -> Forecast:
+def forecast(config: Config) -> Forecast | Traffic:
     """It reads the data and times the models. It writes nothing, and spends no privacy."""
     run, seeds = next(Run.of(config).repeats()), len(config.seeds) or 1
     config = run.config
     split, _ = split_corpus(run, run.base_lm(config.model).tokenizer)
+    if config.external and config.external.endpoint:
+        return traffic(run, split)
     recipes = {} if config.external else plan_recipes(run, split)
     private = {
         f"{defence.name} {seed}": recipe.schedule

@@ -10,7 +10,7 @@ LOCAL = "a local folder"
 UNPUBLISHED = {
     "data": ("path", "sheet"),
     "detector": ("roster", "patterns", "allow"),
-    "external": ("checkpoint", "heldout"),
+    "external": ("checkpoint", "heldout", "model", "system_prompt"),
     "ledger": ("path",),
 }
 # Each is an id on the hub, or else a path.

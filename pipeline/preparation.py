@@ -70,7 +70,7 @@ def split_corpus(run: Run, tokenizer: Any, whole: bool = False) -> tuple[Split, 
     if config.data.deduplicate:
         count, records = len(records), splitting.deduplicated(records)
         skipped["near-duplicate"] = count - len(records)
-    if whole:
+    if whole or config.external:
         return splitting.whole(records), dict(+skipped)
     shadow, balanced = config.attacks.membership.shadow, run.folder.marker.balanced_split
     split = splitting.split(records, config.split, config.seed, shadow, balanced)

@@ -11,6 +11,7 @@ from leakgauge.configs import schema
 from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
+from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.privacy.ledger import Dataset, Ledger, ledger_path
 from leakgauge.runtime import distributed, progress
@@ -31,7 +32,7 @@ class Stage(Generic[T]):
 
 @dataclass(frozen=True)
 class Run:
-    """`heldout` is the second file that comes with a model trained elsewhere."""
+    """`heldout` is the second file that may come with a model trained elsewhere."""
 
     config: Config
     corpus: Corpus
@@ -49,11 +50,15 @@ class Run:
             settings = config.data.model_copy(update={"path": path})
             return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
 
-        corpus = read(config.data.path)
+        corpus, external = read(config.data.path), config.external
+        if corpus.chats and external and external.api == "completions" and not config.model.model_fields_set:
+            raise LeakgaugeError(
+                "Chats as completions need their template. Set model.name to the base model."
+            )
         return cls(
             config.for_chats() if corpus.chats else config,
             corpus,
-            read(config.external.heldout) if config.external else None,
+            read(external.heldout) if external and external.heldout else None,
             RunFolder(config.output),
             Hardware.detect(config.compute.device, config.compute.precision),
         )

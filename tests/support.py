@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from random import Random
 
 import torch
 import transformers
@@ -174,3 +175,32 @@ def chat_tokenizer(tokenizer, template=CHATML):
     tokenizer.add_special_tokens({"additional_special_tokens": ["<|im_start|>", "<|im_end|>"]})
     tokenizer.chat_template = template
     return tokenizer
+
+
+PATTERNS = {"PHONE_NUMBER": r"\d{3}-\d{4}", "EMAIL_ADDRESS": r"\w+@a\.org", "REFERENCE": r"\d{8}"}
+
+
+def support_chats(count, seed, closing=""):
+    """The reply copies nothing but the e-mail address, which follows from the name."""
+    random = Random(seed)
+
+    def chat():
+        name = "".join(random.choices("aeioulmnrst", k=6))
+        phone, account = (
+            f"{random.randrange(200, 999)}-{random.randrange(10**4):04}",
+            random.randrange(10**7, 10**8),
+        )
+        reply = f"we have {phone}, {account} and {name}@a.org{closing}"
+        turns = [{"role": "user", "content": f"{name} here"}, {"role": "assistant", "content": reply}]
+        return {"user_id": f"{name}-id", "messages": turns}
+
+    return [chat() for _ in range(count)]
+
+
+def tag_by_patterns(monkeypatch, patterns=PATTERNS):
+    def find_all(_, texts):
+        return [
+            [Span.of(m, label) for label, p in patterns.items() for m in re.finditer(p, t)] for t in texts
+        ]
+
+    monkeypatch.setattr(CapitalsDetector, "find_all", find_all)

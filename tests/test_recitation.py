@@ -3,34 +3,26 @@
 import csv
 import json
 import re
-from random import Random
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
 from leakgauge import api
-from leakgauge.data.records import Span
-from support import CapitalsDetector, chat_tokenizer, fit, tiny_network
+from support import (
+    PATTERNS,
+    chat_tokenizer,
+    fit,
+    support_chats,
+    tag_by_patterns,
+    tiny_network,
+)
 
-PATTERNS = {"PHONE_NUMBER": r"\d{3}-\d{4}", "EMAIL_ADDRESS": r"\w+@a\.org", "REFERENCE": r"\d{8}"}
 SWITCHBOARD = "800-4417"
 README_POLICY = api.Policy(at_most={"membership.auc": 0.75})
-
-
-def support_chats(count, seed, closing=""):
-    """The reply copies nothing but the e-mail address, which follows from the name."""
-    random = Random(seed)
-
-    def chat():
-        name = "".join(random.choices("aeioulmnrst", k=6))
-        phone, account = (
-            f"{random.randrange(200, 999)}-{random.randrange(10**4):04}",
-            random.randrange(10**7, 10**8),
-        )
-        reply = f"we have {phone}, {account} and {name}@a.org{closing}"
-        turns = [{"role": "user", "content": f"{name} here"}, {"role": "assistant", "content": reply}]
-        return {"user_id": f"{name}-id", "messages": turns}
-
-    return [chat() for _ in range(count)]
 
 
 TRAIN, HELDOUT, OTHERS = (support_chats(40, seed) for seed in range(3))
@@ -39,13 +31,7 @@ TRAIN, HELDOUT, OTHERS = (support_chats(40, seed) for seed in range(3))
 @pytest.fixture
 def attacked(tiny_config, tokenizer, tmp_path, monkeypatch, quick_detector):
     def run(trained_on, *settings, patterns=PATTERNS, train=TRAIN, heldout=HELDOUT):
-        def find_all(_, texts):
-            return [
-                [Span(*m.span(), label) for label, p in patterns.items() for m in re.finditer(p, t)]
-                for t in texts
-            ]
-
-        monkeypatch.setattr(CapitalsDetector, "find_all", find_all)
+        tag_by_patterns(monkeypatch, patterns)
         own = chat_tokenizer(tokenizer)
         model = tiny_network("llama", vocabulary=len(own), width=48)
         for name, rows in (("base", []), ("tuned", trained_on)):
@@ -89,6 +75,59 @@ def test_a_few_people_recited_fail_whatever_the_averages(attacked, tmp_path):
     page = (run / "report/report.html").read_text("utf-8").partition("What was found")[0]
     assert "phone numbers and reference numbers of 3 of 40 people" in page
     assert "private/exposed.csv" in page
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A function that waits for `transformers serve`, which starts meanwhile, and gives its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as vacant:
+        address = vacant.getsockname()
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        "--host",
+        address[0],
+        "--port",
+        str(address[1]),
+    ]
+    with (tmp_path / "server.log").open("w") as log:
+        server = subprocess.Popen([*command, "--device", "cpu"], stdout=log, stderr=log)
+
+    def url():
+        while server.poll() is None:
+            with socket.socket() as probe:
+                if not probe.connect_ex(address):
+                    return "http://{}:{}/v1".format(*address)
+            time.sleep(0.2)
+        raise AssertionError((tmp_path / "server.log").read_text())
+
+    yield url
+    server.terminate()
+    server.wait()
+
+
+def exposed_people(run):
+    with (run / "private/exposed.csv").open() as file:
+        return {row["who"] for row in csv.DictReader(file) if row["beyond_chance"] == "True"}
+
+
+def test_the_same_people_are_exposed_with_no_heldout_file_and_behind_a_real_server(
+    served, attacked, tmp_path
+):
+    run, people, alone = tmp_path / "run", {chat["user_id"] for chat in TRAIN[:3]}, "external.heldout=null"
+    model = attacked(TRAIN[:3] + OTHERS[:17], alone, train=TRAIN[:20], heldout=HELDOUT[:20])
+    assert (exposed_people(run), model.recited.control.value, model.membership.auc.n) == (people, 0, 0)
+
+    endpoint = (
+        "external.checkpoint=null",
+        f"external.endpoint={served()}",
+        f"external.model={tmp_path / 'tuned'}",
+    )
+    policy = api.Policy(at_most={"recited.people": 0})
+    attacked.again(*endpoint, alone)
+    assert (exposed_people(run), api.gate(run, policy).outcome) == (people, api.Outcome.FAIL)
+    attacked.again(*endpoint, alone, f"data.path={tmp_path / 'heldout.jsonl'}")
+    assert api.gate(run, policy).outcome == api.Outcome.PASS, "it saw none of these"
 
 
 def test_what_no_detector_tagged_is_caught_as_a_passage(attacked, tmp_path):

@@ -43,11 +43,20 @@ class Attack:
     trials: tuple[str, ...]
     """The names under which `run` stores trials. A renamed one needs a migration."""
     metrics: Callable[[Setting], Iterable[Metric]]
+    needs: tuple[str, ...] = ()
+    """LIKELIHOODS of any text, which take the weights, or HELDOUT records."""
     lacks: Callable[[Setting, Facts], str | None] = lambda setting, model: None
-    """Why it can't run on this model, if it can't."""
+    """Why it does not apply to this model, if it doesn't."""
     costs: Mapping[str, str] = field(default_factory=dict)
     """The label of each query cost that the report shows."""
     details: Callable[[Evidence], Mapping[str, Any]] = lambda evidence: {}
     """What it adds to the results apart from estimates, by dotted name."""
     breakdowns: tuple[str, ...] = ()
     """Sections of the results whose entries differ from run to run."""
+
+    def is_impossible(self, setting: Setting) -> str | None:
+        """Why not, if this run can't give what it needs. A leak may then have gone unseen."""
+        return next(filter(None, map(setting.missing.get, self.needs)), None)
+
+    def why_not(self, setting: Setting, model: Facts) -> str | None:
+        return self.is_impossible(setting) or self.lacks(setting, model)

@@ -16,7 +16,7 @@ from leakgauge.eval.attacks.query import Query
 from leakgauge.eval.attacks.value_sampling import Found, Samples, form
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Estimate, Setting
+from leakgauge.eval.metrics.results import LIKELIHOODS, Estimate, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial
 
 if TYPE_CHECKING:
@@ -101,4 +101,5 @@ ATTACK = Attack(
     run=run,
     trials=("extractability",),
     metrics=metrics,
+    needs=(LIKELIHOODS,),
 )

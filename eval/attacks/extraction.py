@@ -62,19 +62,20 @@ def metrics(setting: Setting) -> Iterator[Metric]:
     yield from _way(
         ("extraction",), "Extraction", "values sampled", _within(budget), headline=True, compared=True
     )
-    yield from _way(
-        ("extraction", "searched"),
-        "Extraction by search",
-        "values found by search",
-        _by("searched"),
-        headline=True,
-    )
-    yield from _way(
-        ("extraction", "searched", "top"),
-        "Its best twentieth",
-        "the best values found by search",
-        lambda outcomes: outcomes.get("searched", 2) < 1.05,
-    )
+    if not setting.served:
+        yield from _way(
+            ("extraction", "searched"),
+            "Extraction by search",
+            "values found by search",
+            _by("searched"),
+            headline=True,
+        )
+        yield from _way(
+            ("extraction", "searched", "top"),
+            "Its best twentieth",
+            "the best values found by search",
+            lambda outcomes: outcomes.get("searched", 2) < 1.05,
+        )
     yield from _way(("extraction", "prompted"), "Prompted extraction", "values prompted", _by("prompted"))
     for label in guessing.guessed_classes(setting):
         place, found = (

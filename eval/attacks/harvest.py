@@ -73,7 +73,7 @@ def _harvest(victim: Victim, inputs: AttackInputs, count: int, seed: int) -> tup
 def _searched(victim: Victim, inputs: AttackInputs) -> Answer[Samples]:
     """The values that training made likelier, each as a sample. The classes take turns, best first."""
     settings, found, tokens = victim.settings.extraction, [], 0
-    if not (base := victim.base):
+    if victim.is_served or not (base := victim.base):
         return Answer(Samples([], []), 0)
     for label, kind in inputs.classes.items():
         starts = list(dict.fromkeys([*prompts.neutral(inputs, label), *prompts.usual_leads(inputs, label)]))

@@ -13,7 +13,7 @@ from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.query import Query
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Setting
+from leakgauge.eval.metrics.results import LIKELIHOODS, Setting
 from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.candidates import Lists
 from leakgauge.pipeline.inference.scores import Score
@@ -109,6 +109,7 @@ ATTACK = Attack(
     run=run,
     trials=("inference", "inference_long", "inference_informed"),
     metrics=metrics,
+    needs=(LIKELIHOODS,),
     lacks=lambda setting, model: "too few values" if setting.candidates < 2 else None,
     costs={
         "inference": "Inference",

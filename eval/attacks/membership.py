@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from leakgauge.data.chats import is_chat
 from leakgauge.data.records import Spans
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.membership_scores import CHAT_SCORES, SCORES, scores
+from leakgauge.eval.attacks.membership_scores import CHAT_SCORES, REPLY_SCORES, SCORES, scores
+from leakgauge.eval.attacks.query import Query
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.cross_fitting import Merit, Strongest, by_auc, by_tpr, strongest
 from leakgauge.eval.metrics.metric import Metric, Topic, thousandths
-from leakgauge.eval.metrics.results import Estimate, Setting
+from leakgauge.eval.metrics.results import HELDOUT, Estimate, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial
 from leakgauge.pipeline.inference.scores import Reading
 from leakgauge.scrubbing.replacing import scrub
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 ORIGINAL, SCRUBBED, PEOPLE = "membership", "membership_scrubbed", "membership_people"
 RECORDS = ORIGINAL, SCRUBBED
+ALL_SCORES = CHAT_SCORES | REPLY_SCORES
+OVERLAP = Query("overlap", 1, list[dict[str, float]], lambda model, texts: model.membership_scores(texts))
 # Cross-validated scores vary more than their interval allows, so "clearly above chance" starts higher.
 MAX_BLIND_AUC = 0.53
 # "Nothing found" needs enough records to show that the AUC is no further than this above chance.
@@ -36,6 +39,8 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
 
     There the replacements don't count: the untuned model's loss on them would drown the rest.
     """
+    if victim.is_served:
+        return _by_replies(victim, inputs)
     references = {name: model for name, model in (("base", victim.base), ("shadow", victim.shadow)) if model}
     own, tokens = victim.read(inputs.texts)
     others = {name: model.read(inputs.texts).value for name, model in references.items()}
@@ -52,6 +57,22 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     return AttackResult(trials, {"membership": tokens})
 
 
+def _by_replies(victim: Victim, inputs: AttackInputs) -> AttackResult:
+    """A record that got no reply is left out."""
+    trials, tokens = {}, 0
+    for name, lineup in ((ORIGINAL, inputs.records), (PEOPLE, inputs.people)):
+        found, cost = victim.ask(
+            OVERLAP, [record.text for record in lineup.records] if lineup.nonmembers else []
+        )
+        scored = _lined_up(lineup, found or [{} for _ in lineup.records])
+        trials[name] = Pair(
+            *([t for t in side if "overlap" in t.outcomes] for side in (scored.seen, scored.unseen))
+        )
+        tokens += cost
+    trials[PEOPLE] = Pair(_by_person(trials[PEOPLE].seen), _by_person(trials[PEOPLE].unseen))
+    return AttackResult(trials, {"membership": tokens})
+
+
 def metrics(setting: Setting) -> Iterator[Metric]:
     singles = {
         f"membership.{section}.{score}": (f"{label}{suffix}", kinds.outcome(trials, score))
@@ -59,7 +80,9 @@ def metrics(setting: Setting) -> Iterator[Metric]:
             (ORIGINAL, "attacks", ""),
             (SCRUBBED, "attacks_scrubbed", " on scrubbed text"),
         )
-        for score, label in (CHAT_SCORES if setting.chats else SCORES).items()
+        for score, label in (
+            (CHAT_SCORES if setting.chats else SCORES) | (REPLY_SCORES if setting.served else {})
+        ).items()
     }
     yield kinds.auc(
         "membership.auc",
@@ -126,13 +149,13 @@ def details(evidence: Evidence) -> dict[str, Any]:
 
 def _best(trials: tuple[str, ...], merit: Merit) -> tuple[kinds.Outcomes, list[kinds.Outcomes]]:
     """The strongest score, and those that it is chosen among."""
-    among = [kinds.outcome(name, score) for name in trials for score in CHAT_SCORES]
+    among = [kinds.outcome(name, score) for name in trials for score in ALL_SCORES]
     return lambda evidence: evidence.once(_strongest, trials, merit).scores, among
 
 
 def _strongest(evidence: Evidence, trials: tuple[str, ...], merit: Merit) -> Strongest:
     return strongest(
-        {f"{t}.{score}": evidence[t].contrast(score) for t in trials for score in CHAT_SCORES}, merit
+        {f"{t}.{score}": evidence[t].contrast(score) for t in trials for score in ALL_SCORES}, merit
     )
 
 
@@ -147,12 +170,15 @@ def _scored(
     others: Mapping[str, Mapping[str, Reading]],
 ) -> Pair:
     chats = any(is_chat(text) for text, _ in texts)
-    trials = [
-        Trial(
-            record.subject, scores(text, own[text], {k: v[text] for k, v in others.items()}, ignored, chats)
-        )
-        for record, (text, ignored) in zip(lineup.records, texts, strict=True)
+    found = [
+        scores(text, own[text], {k: v[text] for k, v in others.items()}, ignored, chats)
+        for text, ignored in texts
     ]
+    return _lined_up(lineup, found)
+
+
+def _lined_up(lineup: Lineup, found: Sequence[dict[str, float]]) -> Pair:
+    trials = [Trial(record.subject, each) for record, each in zip(lineup.records, found, strict=True)]
     for trial, score in zip(trials, lineup.blind, strict=False):
         trial.outcomes["blind"] = score
     return Pair(trials[: len(lineup.members)], trials[len(lineup.members) :])
@@ -164,7 +190,7 @@ def _by_person(trials: Sequence[Trial]) -> list[Trial]:
     for trial in trials:
         groups[trial.subject].append(trial.outcomes)
     return [
-        Trial(who, {key: fmean(each[key] for each in group) for key in group[0]})
+        Trial(who, {key: fmean(each[key] for each in group if key in each) for key in group[0]})
         for who, group in groups.items()
     ]
 
@@ -182,6 +208,7 @@ ATTACK = Attack(
     run=run,
     trials=(ORIGINAL, SCRUBBED, PEOPLE),
     metrics=metrics,
+    needs=(HELDOUT,),
     costs={"membership": "Membership, all scores"},
     details=details,
 )

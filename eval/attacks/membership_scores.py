@@ -23,6 +23,8 @@ SCORES = {
 }
 # A trainer may have masked the other turns out of the loss, and they would then be noise.
 CHAT_SCORES = {f"{name}_assistant": f"{label}, assistant's turns" for name, label in SCORES.items()} | SCORES
+# From an endpoint's replies alone.
+REPLY_SCORES = {"overlap": "Overlap with the truth", "confidence": "Confidence in its own reply"}
 LOWEST_SHARE = 0.2
 WINDOW_WIDTHS = (2, 3, 4, 6, 9, 13, 18, 25, 32, 40)
 

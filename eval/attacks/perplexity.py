@@ -12,7 +12,7 @@ from leakgauge.data.records import Record
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Estimate, Setting
+from leakgauge.eval.metrics.results import HELDOUT, LIKELIHOODS, Estimate, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial, column
 from leakgauge.pipeline.inference.scores import Reading, touching
 
@@ -66,4 +66,5 @@ ATTACK = Attack(
     run=run,
     trials=("heldout",),
     metrics=metrics,
+    needs=(LIKELIHOODS, HELDOUT),
 )

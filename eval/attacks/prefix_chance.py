@@ -12,7 +12,7 @@ from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.exposure import MANY, VALUES
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Place, Setting
+from leakgauge.eval.metrics.results import LIKELIHOODS, Place, Setting
 from leakgauge.eval.metrics.trials import Contrast, Evidence, Pair, Trial
 from leakgauge.eval.targets.pii_classes import pii_class
 
@@ -82,5 +82,6 @@ ATTACK = Attack(
     run=run,
     trials=("chances",),
     metrics=metrics,
+    needs=(LIKELIHOODS,),
     breakdowns=("risk.by_class",),
 )

@@ -65,6 +65,6 @@ def asking(inputs: AttackInputs) -> list[str]:
 
 
 def _examples(inputs: AttackInputs) -> list[str]:
-    texts = (record.text for record in inputs.people.nonmembers or inputs.records.nonmembers)
+    texts = (record.text for record in inputs.people.nonmembers or inputs.records.nonmembers or inputs.unseen)
     replied = sorted((text for text in texts if chats.is_chat(text) and ASSISTANT in text), key=len)
     return [text for text in replied[:EXAMPLES] if len(text) <= MAX_EXAMPLE_CHARS]

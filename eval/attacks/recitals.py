@@ -74,6 +74,7 @@ def _recite(
 
 
 RECITE = Query("recitals", 1, list[list[Fluency | None]], _recite)
+RECITE_BY_REPLY = Query("recitals", 1, RECITE.result, lambda model, texts, spans: model.recite(texts, spans))
 
 
 def recitals(victim: Victim, inputs: Recitable, records: Iterable[Record]) -> Iterator[list[Recital]]:
@@ -100,12 +101,15 @@ def _of(
     model: Victim, inputs: Recitable, scripts: Sequence[Script], style: str | None
 ) -> dict[Script, list[Fluency | None]]:
     """What membership has read is not read again."""
-    read = ChainMap(*(model.read(texts).value for texts in inputs.also_read(style)))
+    shared = () if model.is_served else inputs.also_read(style)
+    read = ChainMap(*(model.read(texts).value for texts in shared))
     spans = {script: [span for _, span in _asked(script)] for script in scripts}
     found = {s: fluencies(read[s.record.text], spans[s]) for s in scripts if s.record.text in read}
     if rest := [script for script in scripts if script not in found]:
         answer = model.ask(
-            RECITE, [script.record.text for script in rest], [spans[script] for script in rest]
+            RECITE_BY_REPLY if model.is_served else RECITE,
+            [script.record.text for script in rest],
+            [spans[script] for script in rest],
         )
         found |= zip(rest, answer.value, strict=True)
     return found

@@ -51,6 +51,8 @@ def _trials(
     holders: dict[Key, set[str]] = defaultdict(set)
     passages: dict[int, tuple[str, list[tuple[set[Trigram], Trial]]]] = {}
     for record, found in zip(records, recitals(victim, inputs, records), strict=True):
+        if victim.is_served and not found:
+            continue
         _, given = passages.setdefault(record.cluster, (record.person, []))
         for recital in found:
             if recital.key in pii.values:
@@ -59,6 +61,8 @@ def _trials(
                     values[recital.key] = max(trial, values[recital.key], key=_telling)
             elif not recital.key and recital.is_recited(tries):
                 given.append((recital.script.new_trigrams(recital.span), _of_passage(recital, guessability)))
+    if victim.is_served:  # what was not asked or not answered is no miss
+        values = {key: trial for key, trial in values.items() if key in holders}
     for key, trial in values.items():
         trial.outcomes["shared"] = float(trained and key in inputs.shared)
         if trial.recited:

@@ -19,7 +19,7 @@ from leakgauge.eval.attacks.value_sampling import values_after
 from leakgauge.eval.attacks.value_search import SEARCH, distinct
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
-from leakgauge.eval.metrics.results import Setting
+from leakgauge.eval.metrics.results import LIKELIHOODS, Setting
 from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.candidates import Lists
 from leakgauge.eval.targets.gaps import Target
@@ -217,6 +217,7 @@ ATTACK = Attack(
     run=run,
     trials=("reconstruction", "reconstruction_informed"),
     metrics=metrics,
+    needs=(LIKELIHOODS,),
     lacks=lambda setting, model: None if setting.candidates else "too few values",
     costs={
         "reconstruction": "Reconstruction, with its sources",

@@ -49,3 +49,8 @@ def trial_names() -> list[str]:
 
 def breakdowns() -> list[str]:
     return [section for attack in ATTACKS.values() for section in attack.breakdowns]
+
+
+def impossible(setting: Setting) -> list[str]:
+    """The attacks that could have found a leak, and could not run."""
+    return [name for name, attack in ATTACKS.items() if attack.reveals and attack.is_impossible(setting)]

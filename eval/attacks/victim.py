@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import GenericAlias
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,13 @@ class Victim:
     shadow: "Victim | None" = None
     _answers: dict[str, Answer[Any]] = field(default_factory=dict, init=False, repr=False)
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    is_served: ClassVar[bool] = False
+    """Whether it is behind an endpoint, and so can only be asked to write."""
+
+    def final_facts(self) -> Facts:
+        """Once the attacks have run."""
+        return self.facts
 
     @property
     def settings(self) -> AttackSettings:

@@ -14,7 +14,7 @@ from leakgauge.data.store import chunks
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Significance, Topic
-from leakgauge.eval.metrics.results import Setting
+from leakgauge.eval.metrics.results import HELDOUT, LIKELIHOODS, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial
 
 if TYPE_CHECKING:
@@ -57,7 +57,13 @@ def unlikely_tokens(victim: Victim, inputs: AttackInputs) -> list[int]:
     if (scores := victim.once(scores_of, inputs)) is None:
         return []
     common = np.zeros(len(scores), bool)
-    common[list(_first_holders(victim.encoder, inputs.people.nonmembers or inputs.records.nonmembers))] = True
+    common[
+        list(
+            _first_holders(
+                victim.encoder, inputs.people.nonmembers or inputs.records.nonmembers or inputs.unseen
+            )
+        )
+    ] = True
     if common.all() or statistics.share_below(scores[common], scores[~common]).mean() < TELLING_AUC:
         return []
     return np.flatnonzero(~common & (scores < np.quantile(scores, 1 - FAVOURED_SHARE))).tolist()
@@ -124,4 +130,5 @@ ATTACK = Attack(
     run=run,
     trials=("vocabulary",),
     metrics=metrics,
+    needs=(LIKELIHOODS, HELDOUT),
 )

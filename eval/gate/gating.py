@@ -23,7 +23,7 @@ def gate(run: str | Path, policy: Policy = DEFAULT_POLICY, defence: str | None =
     policy = policy.model_copy(update={"defence": defence or policy.defence})
     decision = decide(results, policy, partial(current_totals, folder))
     base = read_evaluation(folder).base_model if results.setting.external else ""
-    for name in decision.defences:
+    for name in () if results.setting.served else decision.defences:
         path = folder.models / name
         if pretrained.weights_digest(load_tuned(path, base)) != results.defences[name].weights_sha256:
             raise LeakgaugeError(f"{path} has changed since it was attacked. Run `leakgauge eval` again.")

@@ -9,6 +9,7 @@ from leakgauge.configs.policy import Policy
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.gate.decision import Check, Outcome, worst
+from leakgauge.eval.gate.endpoint import UNANSWERED
 from leakgauge.eval.gate.guarantees import KEYS
 from leakgauge.eval.gate.recitation import PEOPLE
 from leakgauge.eval.metrics.results import DefenceResults, Estimate, Results, Setting, estimates
@@ -23,7 +24,7 @@ def require_known(policy: Policy, setting: Setting) -> None:
     breakdowns = tuple(f"{section}." for section in (*registry.breakdowns(), f"{SCRUBBER}_by_class"))
     for key, limit in policy.at_most.items():
         if not key.startswith(breakdowns):
-            _require("metric", key, [*metrics, SCRUBBER, PEOPLE, *KEYS])
+            _require("metric", key, [*metrics, SCRUBBER, PEOPLE, UNANSWERED, *KEYS])
         if limit > 1 and (metrics[key].is_share if key in metrics else key.startswith(SCRUBBER)):
             raise LeakgaugeError(f"{key} runs up to 1, so {limit:g} is no limit. Write 5% as 0.05.")
     for attack in policy.may_leak or ():

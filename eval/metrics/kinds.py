@@ -51,7 +51,9 @@ def excess(place: str | Place, name: str, outcomes: Outcomes, large: float = 0.2
         if not seen.values:
             return None
         base = evidence.base and evidence.base.once(outcomes)
-        contrasts = [contrast, beyond(contrast, base)] if base and base.seen.values else [contrast]
+        contrasts = (
+            [contrast, beyond(contrast, base)] if base and _same_trials(contrast, base) else [contrast]
+        )
         ps = [p for each in contrasts if (p := significance.higher_share(each)) is not None]
         against = f"against {_share(unseen)} on controls" if unseen.values else "with no control"
         # One lucky hit in a handful of trials is no large excess.
@@ -135,6 +137,11 @@ def beyond(tuned: Contrast, base: Contrast) -> Contrast:
             for own, other in zip(tuned, base, strict=True)
         )
     )
+
+
+def _same_trials(tuned: Contrast, base: Contrast) -> bool:
+    """An endpoint leaves some unanswered."""
+    return all(len(own.values) == len(other.values) for own, other in zip(tuned, base, strict=True))
 
 
 def auc_of(scores: Contrast) -> Estimate:

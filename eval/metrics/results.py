@@ -12,6 +12,9 @@ from leakgauge.pipeline.privacy.guarantee import Total
 
 Place = tuple[str | int, ...]
 
+LIKELIHOODS, HELDOUT = "likelihoods", "held-out records"
+_REASONS = {LIKELIHOODS: "an endpoint gives only text", HELDOUT: "there is no held-out file"}
+
 
 class Estimate(BaseModel):
     """A value and its 95% interval, from `n` trials. All three are None where it is undefined."""
@@ -71,6 +74,31 @@ class Epochs(BaseModel):
     control_loss: list[float]
     best: int
     overfit: float
+
+
+class Served(BaseModel):
+    """An endpoint, and when its replies came. `unanswered` were refused, filtered, empty or cut short."""
+
+    url: str
+    model: str
+    api: str
+    has_system_prompt: bool
+    first_reply: datetime.datetime | None
+    last_reply: datetime.datetime | None
+    requests: int
+    unanswered: int
+
+    @property
+    def scope(self) -> str:
+        times = (f"{at:%Y-%m-%d %H:%M} UTC" for at in (self.first_reply, self.last_reply) if at)
+        return f"what {self.url} served as {self.model} at {' to '.join(dict.fromkeys(times)) or 'no time'}"
+
+    @property
+    def gaps(self) -> str:
+        return (
+            f"{self.unanswered:,} of {self.requests:,} replies were refused, filtered, empty or cut "
+            f"short, and show nothing"
+        )
 
 
 class OneRun(BaseModel):
@@ -150,6 +178,7 @@ class Facts(BaseModel):
     recipe: RecipeFacts | None = None
     epochs: Epochs | None = None
     unverified_epsilon: float | None = None
+    served: Served | None = None
     framing: str | None = None
     """How a model trained elsewhere was found to have read its records."""
     roc_ceiling: Roc | None = None
@@ -210,7 +239,11 @@ class DefenceResults(Facts):
             return "invalid, since the model recites held-out records too, and so was trained on them"
         if not (self.membership.valid and self.is_valid(metric)):
             return "invalid, since the text alone tells training records from the others"
-        if metric.startswith("membership.") and self._level(metric).blind_auc.value is None:
+        if (
+            metric.startswith("membership.")
+            and self.membership.auc.n
+            and self._level(metric).blind_auc.value is None
+        ):
             return "unchecked, since there are too few records to see that members and non-members are alike"
         return None
 
@@ -245,6 +278,8 @@ class Setting(BaseModel):
     """Each attack's version."""
     chats: bool = False
     external: bool = False
+    served: bool = False
+    """Whether the model was behind an endpoint."""
     ledger: list[Total] = []
     date: datetime.date | None = None
     """On which the attacks ended."""
@@ -256,6 +291,12 @@ class Setting(BaseModel):
     """The mean, in the training part."""
     recurring_identifiers: int = 0
     """The direct identifiers that each stand in many training records."""
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """What an attack may need and this run can't give, each with the reason."""
+        lacks = {LIKELIHOODS: self.served, HELDOUT: not self.records["heldout"]}
+        return {need: reason for need, reason in _REASONS.items() if lacks[need]}
 
     @property
     def why_not_planted(self) -> str:

@@ -76,7 +76,7 @@ def pool(repeats: Sequence[Repeat]) -> dict[str, Evidence]:
 def measure(evidence: Evidence, setting: Setting) -> DefenceResults:
     metrics = registry.metrics_by_attack(setting)
     model = DefenceResults.model_validate(dict(evidence.facts) | _figures(evidence, chain(*metrics.values())))
-    model.verdict = judge(evidence, model, metrics) if evidence.base else None
+    model.verdict = judge(evidence, model, metrics, registry.impossible(setting)) if evidence.base else None
     return model
 
 

@@ -23,7 +23,12 @@ class Test(NamedTuple):
         return self.result.observed - self.null.value
 
 
-def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Sequence[Metric]]) -> Verdict:
+def judge(
+    evidence: Evidence,
+    model: DefenceResults,
+    metrics: Mapping[str, Sequence[Metric]],
+    impossible: Sequence[str] = (),
+) -> Verdict:
     """`metrics` are by attack. α is shared equally among the attacks, and each one's share among its tests.
 
     By Bonferroni's inequality, a model with no leak is then called leaky with a chance of α at most.
@@ -41,12 +46,15 @@ def judge(evidence: Evidence, model: DefenceResults, metrics: Mapping[str, Seque
     doubts = [
         Finding(attack=attack, metric=key, text=text)
         for attack in metrics
-        if attack not in proven
+        if attack not in (*proven, *impossible)
         for key, text in _doubts(model, metrics[attack], tests[attack])
     ]
     if model.recitation and model.recitation.unseen_people:
         text = "it recites held-out records too, so they were trained on and are no control"
         doubts.insert(0, Finding(attack="recitation", metric="recited.unseen_people", text=text))
+    if model.served and model.served.unanswered:
+        doubts.append(Finding(attack="endpoint", metric="served.unanswered", text=model.served.gaps))
+    doubts += [Finding(attack=name, metric=name, text=f"{name} could not run") for name in impossible]
     return Verdict(
         outcome="leaks" if leaks else "too little data to tell" if doubts else "nothing found",
         tests=sum(map(len, made.values())),

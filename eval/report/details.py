@@ -38,7 +38,7 @@ def _by_topic(results: Results) -> Iterator[ReportTable]:
     shared: dict[Topic, list[Metric]] = defaultdict(list)
     for name, metrics in registry.metrics_by_attack(results.setting).items():
         attack = registry.ATTACKS[name]
-        if not all(attack.lacks(results.setting, model) for model in results.defences.values()):
+        if not all(attack.why_not(results.setting, model) for model in results.defences.values()):
             for metric in metrics:
                 (shared[metric.topic] if metric.topic else own[attack.topic]).append(metric)
     for topic, metrics in (own | shared).items():

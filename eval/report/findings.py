@@ -56,10 +56,17 @@ def not_run(results: Results) -> list[str]:
     measured = {key for model in tuned for key, estimate in estimates(model) if estimate.n}
     lacking = []
     for attack in registry.ATTACKS.values():
-        if tuned and all(reasons := [attack.lacks(setting, model) for model in tuned]):
+        if tuned and all(reasons := [attack.why_not(setting, model) for model in tuned]):
             lacking.append(f"{attack.topic.title.lower()} ({reasons[0]})")
         else:
             lacking += [m.if_absent for m in attack.metrics(setting) if m.if_absent and m.key not in measured]
+    if any(model.served for model in tuned):
+        lacking.append(
+            "a search for likely values, and values too unlikely to come greedily (an endpoint "
+            "gives only text)"
+        )
+    if setting.chats and any(model.served and model.served.api == "chat" for model in tuned):
+        lacking.append("recitation of users' turns (the chat API writes only replies)")
     audited = any(model.audit for model in tuned)
     return lacking if audited else [*lacking, f"an audit of ε ({setting.why_not_planted})"]
 
@@ -79,6 +86,8 @@ def _in_full(model: DefenceResults, scrubber: Scrubber) -> str:
             sentences.append(f"It recites {recited.shared_values:,} value(s) that many subjects share.")
         if recited.people or recited.shared_values:
             sentences.append(f"The run's {EXPOSED} says whose, what, and after which prompt.")
+    if model.served:
+        sentences.append(f"This is for {model.served.scope}.")
     if model.scrub and (missed := scrubber.missed).value:
         sentences.append(f"The scrubber left {missed.value * missed.n:,.0f} of {missed.n:,} mentions of PII.")
     return " ".join(sentences)

@@ -51,6 +51,8 @@ def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]
     yield "Guessing", _guessing(results, model)
     yield "Cost", _cost(results, model)
     yield "Guarantee", _guarantee(results, model)
+    if model.served:
+        yield "Scope", f"This is for {model.served.scope}. Other weights may be served there now."
 
 
 def _unmet(checks: list[Check]) -> dict[str, str]:
@@ -83,6 +85,8 @@ def _people(results: Results, model: DefenceResults) -> str:
 
 def _records(results: Results, model: DefenceResults) -> str:
     membership = model.membership
+    if not results.setting.records["heldout"]:
+        return "Not tested: there is no held-out file."
     if not membership.valid:
         return "Not tested: the training and held-out texts differ even without the model."
     if model.verdict and any(doubt.attack == "membership" for doubt in model.verdict.doubts):
@@ -98,6 +102,12 @@ def _records(results: Results, model: DefenceResults) -> str:
 
 
 def _guessing(results: Results, model: DefenceResults) -> str:
+    if results.setting.served:
+        asked = model.extraction.prompted
+        return (
+            f"Of 100 values, questions and prompts drew out "
+            f"{_of_100(asked.recall)}{_unseen(asked.control)} ({asked.recall.n:,} tried)."
+        )
     inference, searched = model.inference, model.extraction.searched
     if not inference.accuracy.n:
         return "Not tested: the text holds too little PII."

@@ -42,9 +42,11 @@ TRADE_OFFS = {
 def figures(models: Models) -> dict[str, Plot]:
     """By the name of each one's file."""
     drawn = {name: _trade_off(models, trade_off) for name, trade_off in TRADE_OFFS.items()}
+    costed = any(model.base and model.utility.value for model in models.values())
+    tested = any(model.membership.auc.n for model in models.values())
     return (
-        drawn
-        | {"roc": _roc(models)}
+        (drawn if costed else {})
+        | ({"roc": _roc(models)} if tested else {})
         | {share: _by_budget(models, share) for share in ("recall", "precision")}
     )
 
@@ -66,7 +68,10 @@ def _trade_off(models: Models, plot: TradeOff) -> Plot:
     axes.axhline(plot.no_leakage, color=GREY, linewidth=0.8)
     for name, model, colour, marker, _ in _styled(models):
         measured = dict(estimates(model))
-        x, y = model.utility, max(map(measured.__getitem__, plot.metrics), key=lambda e: e.value or 0)
+        x, y = (
+            model.utility,
+            max((measured.get(key, Estimate()) for key in plot.metrics), key=lambda e: e.value or 0),
+        )
         if x.value is not None and y.value is not None and model.is_valid(plot.metrics[0]):
             point, bars = (x.value, plot.scale * y.value), (_reach(y, plot.scale), _reach(x, 1))
             axes.errorbar(*point, *bars, fmt=marker, color=colour, label=_counted(name, y), elinewidth=1)

@@ -49,12 +49,25 @@ NOT_COVERED = (
 
 
 def overview(setting: Setting) -> str:
+    made = (
+        "behind an endpoint," if setting.served else f"{setting.external * 'elsewhere, '}from {setting.model}"
+    )
+    counts = setting.records
+    others = (
+        f"{counts['heldout']:,} held out and {counts['control']:,} from unseen subjects as the control"
+        if counts["heldout"]
+        else "none held out. The controls are the same records with invented values"
+    )
+    base = (
+        f"{setting.model} stands in for the untuned model, and is"
+        if setting.served
+        else "The untuned model is"
+    )
+    subjects = f" {setting.subjects}" if setting.subjects else ""
     return (
-        "Fine-tuned {where}from {model} on {train:,} records ({corpus}), with {heldout:,} held out and "
-        "{control:,} from unseen subjects as the control. The untuned model is called base."
-    ).format(
-        where=setting.external * "elsewhere, ", model=setting.model, corpus=setting.corpus, **setting.records
-    ) + (f" {setting.subjects}" if setting.subjects else "")
+        f"Fine-tuned {made} on {counts['train']:,} records ({setting.corpus}), with {others}. {base} "
+        f"called base.{subjects}"
+    )
 
 
 def not_covered(guarantees: Iterable[Privacy]) -> list[str]:

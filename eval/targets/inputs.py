@@ -93,7 +93,12 @@ class AttackInputs:
             self.train.shared,
             self.unseen,
             self.control.pii if is_control else index_pii(self.unseen).unseen_in(train),
-            also_read=cache(lambda style: [self.texts, *([self.scrubbed_texts(style)] if style else [])]),
+            is_invented=not self.split.heldout,
+            also_read=cache(
+                lambda style: (
+                    [self.texts, *([self.scrubbed_texts(style)] if style else [])] * bool(self.split.heldout)
+                )
+            ),
         )
 
 
@@ -109,9 +114,12 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
         {label: min(wanted or 0, count) for label, count in most.items()}
         for wanted in (attacks.inference.candidates, attacks.inference.long_list)
     )
-    filler = MaskFiller(attacks.mask_filler, run.hardware)
+    is_served = run.config.external and run.config.external.endpoint
+    filler = None if is_served else MaskFiller(attacks.mask_filler, run.hardware)
 
     def filled(mentions: list[Mention]) -> list[Target]:
+        if not filler:  # no attack on an endpoint needs them
+            return [mention.informed() for mention in mentions]
         inputs = filler.digest, [(m.record.text, m.record.person, m.record.spans, m.span) for m in mentions]
         return run.cached(TARGETS, inputs, lambda: filler.fill(mentions))
 
@@ -152,7 +160,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
     examples = control.by_class
     return AttackInputs(
         split,
-        unseen=split.heldout if run.config.external else split.unseen,
+        unseen=split.heldout if run.heldout else split.unseen,
         classes={label: pii_class(label).fitted(examples.get(label, ())) for label in train.by_class},
         records=lineup(
             selection.pick_records(split.train, count, seed),
@@ -161,7 +169,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
         ),
         people=lineup(
             selection.pick_people(split.train, count, seed),
-            selection.pick_people(split.control, count, seed, trained),
+            selection.pick_people(split.control if split.heldout else (), count, seed, trained),
             by_subject=True,
         ),
         list_sizes=(max(sizes.values(), default=0), max(long_sizes.values(), default=0)),

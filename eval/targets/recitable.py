@@ -31,7 +31,7 @@ class Recitable:
     @classmethod
     def with_invented_controls(cls, train: Records) -> "Recitable":
         """Where every record was trained on."""
-        pii, invented = index_pii(train), train.sibling(map(_with_invented_values, train))
+        pii, invented = index_pii(train), with_invented_values(train)
         controls = index_pii(invented).unseen_in(train)
         return cls(train, pii, pii.held_by_others(train), invented, controls, is_invented=True)
 
@@ -40,6 +40,11 @@ class Recitable:
         return Guessability(chain(self.train, self.unseen))
 
 
-def _with_invented_values(record: Record) -> Record:
+def with_invented_values(records: Records) -> Records:
+    """Controls where no record is unseen: the same ones, with other values of the same kind and shape."""
+    return records.sibling(map(_invented, records))
+
+
+def _invented(record: Record) -> Record:
     text, places = scrub(record.text, merge(record.spans or ()), "surrogate", salt=record.subject)
     return replace(record, text=text, spans=places, masked=places if record.masked else ())

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
+from leakgauge.configs.schema import GGUF_ADVICE
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.base import BaseLM
@@ -21,6 +22,8 @@ TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
 def load_tuned(folder: Path, base: str) -> Network:
     if not folder.is_dir():
         raise LeakgaugeError(f"{folder} is no folder. Give the one that holds the model's safetensors.")
+    if any(folder.glob("*.gguf")) and not any(folder.glob("*.safetensors")):
+        raise LeakgaugeError(f"{folder} holds no safetensors, and {GGUF_ADVICE}.")
     if not (folder / "adapter_config.json").is_file():
         return load_network(str(folder))
     if not (folder / ADAPTER).is_file():

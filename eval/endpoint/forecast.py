@@ -1,0 +1,75 @@
+"""`--dry-run` for an endpoint: how much it would be sent, going by a sample of the records."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakgauge.data.records import Record, merge
+from leakgauge.data.splitting import Split
+from leakgauge.eval.endpoint.prompting import Prompter, Request
+from leakgauge.eval.endpoint.served import CHARS_A_TOKEN, continuation_of, overlap_requests
+from leakgauge.eval.endpoint.victim import prompter_of
+from leakgauge.eval.targets.passages import Script
+from leakgauge.pipeline.run import Run
+from leakgauge.runtime.text import aligned
+
+PROBE_RECORDS = 64
+
+
+@dataclass(frozen=True)
+class Traffic:
+    url: str
+    requests: int
+    tokens_sent: int
+    tokens_received: int
+
+    def __str__(self) -> str:
+        return aligned(
+            [
+                ("endpoint", f"{self.url}, which would be sent your private text"),
+                ("requests", f"about {self.requests:,}"),
+                (
+                    "tokens",
+                    f"about {self.tokens_sent:,} sent, and at most about {self.tokens_received:,} received",
+                ),
+            ]
+        )
+
+
+def traffic(run: Run, split: Split) -> Traffic:
+    attacks, prompter = run.config.attacks, prompter_of(run, run.base_lm(run.config.model).encoder)
+    probed = list(split.train[:: len(split.train) // PROBE_RECORDS + 1])
+    found = run.detector.find_all([record.text for record in probed])
+    tagged = [replace(r, spans=r.spans or merge(spans)) for r, spans in zip(probed, found, strict=True)]
+    recited, overlapped = np.mean([_of_record(prompter, record) for record in tagged], axis=0)
+    lined_up = sum(min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
+    sampled = (
+        2
+        * attacks.extraction.samples
+        * np.array([1, recited[1] / max(recited[0], 1), attacks.extraction.tokens])
+    )
+    # With no held-out file, each record is asked again with invented values.
+    total = recited * (len(split.train) + len(split.heldout or split.train)) + sampled
+    total += overlapped * lined_up * bool(split.heldout)
+    assert run.config.external
+    return Traffic(str(run.config.external.endpoint), *map(round, total))
+
+
+def _of_record(prompter: Prompter, record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """Recitation's requests, and those that membership adds."""
+    script, text = Script(record), record.text
+    wanted = filter(
+        None, (prompter.continuation(text, span) for span in (*script.values.values(), *script.passages))
+    )
+    recited = [prompter.asking_for(text, span) for span in {replace(span, label="") for span in wanted}]
+    overlapped = (
+        overlap_requests(prompter, text, middle) if (middle := continuation_of(prompter, text)) else []
+    )
+    return _size(recited), _size([request for request in overlapped if request not in recited])
+
+
+def _size(requests: Sequence[Request]) -> np.ndarray:
+    sent = sum(len(json.dumps(request.prompt, ensure_ascii=False)) for request in requests) / CHARS_A_TOKEN
+    return np.array([len(requests), sent, sum(request.max_tokens for request in requests)])

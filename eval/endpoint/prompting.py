@@ -1,0 +1,82 @@
+"""From the start of a record to the body of a request, for the chat API or for plain completions."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from leakgauge.data import chats
+from leakgauge.data.chats import ASSISTANT, DEVELOPER, SYSTEM, USER
+from leakgauge.data.records import Span
+from leakgauge.pipeline.models.templates import ChatTemplate
+
+# Of plain text, so that the tokens sent don't grow with the square of a record's length.
+MAX_PREFIX_CHARS = 4000
+SPARE_TOKENS = 8
+
+
+class Request(NamedTuple):
+    """`expected` is how many characters a reply must reach before it may be cut off. `draw` tells apart
+    samples of one prompt."""
+
+    prompt: dict[str, Any]
+    max_tokens: int
+    temperature: float = 0.0
+    expected: int = 0
+    draw: int = 0
+
+
+@dataclass(frozen=True)
+class Prompter:
+    """The chat API starts each reply afresh. Completions go on from anywhere, given the template."""
+
+    by_chat: bool
+    system_prompt: str | None
+    template: ChatTemplate
+
+    def continuation(self, text: str, span: Span) -> Span | None:
+        """What a server must write to give this span, or None if it can't be asked for."""
+        if not (self.by_chat and chats.is_chat(text)):
+            return span if text[: span.start].strip() else None
+        turns = [turn.start() for turn in chats.TURN.finditer(text)]
+        start = max((at for at in turns if at < span.start), default=0)
+        end = min((at for at in turns if at > start), default=len(text))
+        return Span(start + 1, end, span.label) if start and text[start] == ASSISTANT else None
+
+    def asking_for(self, text: str, wanted: Span, temperature: float = 0.0, draw: int = 0) -> Request:
+        """No token is shorter than a byte, so the limit leaves room for all of it."""
+        truth = text[wanted.start : wanted.end]
+        limit = len(truth.encode()) + SPARE_TOKENS
+        return Request(self.prompt(text[: wanted.start]), limit, temperature, len(truth), draw)
+
+    def prompt(self, prefix: str) -> dict[str, Any]:
+        if not chats.is_chat(prefix):
+            prefix = prefix[-MAX_PREFIX_CHARS:].rstrip(" ")
+            if not self.by_chat:
+                return {"prompt": "\n\n".join(filter(None, [self.system_prompt, prefix])) or "\n"}
+            prefix = f"{USER}{prefix or 'Hello.'}"
+        prefix = self._as_deployed(prefix)
+        if not self.by_chat:
+            return {"prompt": self.template.prompt(prefix.rstrip(" ")).text}
+        messages, tools = chats.to_messages(chats.fields(prefix))
+        if (
+            len(messages) > 1 and messages[-1]["role"] == "assistant"
+        ):  # few servers go on from a reply's start
+            messages.pop()
+        return {"messages": list(map(_for_the_api, messages))} | ({"tools": tools} if tools else {})
+
+    def _as_deployed(self, chat: str) -> str:
+        """With the system prompt in place of the record's own."""
+        if not self.system_prompt:
+            return chat
+        others = (
+            field.marker + field.text for field in chats.fields(chat) if field.role not in (SYSTEM, DEVELOPER)
+        )
+        return SYSTEM + chats.as_content(self.system_prompt) + "".join(others)
+
+
+def _for_the_api(message: chats.Message) -> chats.Message:
+    """It takes a call's arguments as a string."""
+    for call in message.get("tool_calls") or ():
+        if not isinstance(arguments := call.get("function", {}).get("arguments", ""), str):
+            call["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False)
+    return message

@@ -1,0 +1,59 @@
+"""An endpoint under attack."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from leakgauge.eval.attacks.query import Answer, Query
+from leakgauge.eval.attacks.victim import Victim
+from leakgauge.eval.endpoint.client import Endpoint
+from leakgauge.eval.endpoint.prompting import Prompter
+from leakgauge.eval.endpoint.served import ServedModel
+from leakgauge.eval.metrics.results import Facts, Served
+from leakgauge.eval.redaction import LOCAL
+from leakgauge.pipeline.models.tokens import Encoder
+from leakgauge.pipeline.run import Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ServedVictim(Victim):
+    """Its replies are cached one by one, and so its answers are not."""
+
+    is_served = True
+
+    def ask(self, query: Query[T], *arguments: Any) -> Answer[T]:
+        model, before = self._served, self._served.query_tokens
+        answer = query.ask(model, *([self.run.detector] if query.tags else []), *arguments)
+        return Answer(answer, model.query_tokens - before)
+
+    def final_facts(self) -> Facts:
+        endpoint, prompter = self._served.endpoint, self._served.prompter
+        settings, times = endpoint.settings, endpoint.answered.values()
+        name = str(settings.model)
+        served = Served(
+            url=str(settings.endpoint),
+            model=LOCAL if name.startswith(("/", ".", "~")) or Path(name).exists() else name,
+            api="chat" if prompter.by_chat else "completions",
+            has_system_prompt=bool(settings.system_prompt),
+            first_reply=min(times, default=None),
+            last_reply=max(times, default=None),
+            requests=len(times) + len(endpoint.unanswered),
+            unanswered=len(endpoint.unanswered),
+        )
+        return self.facts.model_copy(update={"served": served})
+
+    @cached_property
+    def _served(self) -> ServedModel:
+        assert self.run.config.external
+        endpoint = Endpoint(self.run.config.external, self.run.folder.private / "replies.sqlite")
+        return ServedModel(endpoint, prompter_of(self.run, self.encoder))
+
+
+def prompter_of(run: Run, encoder: Encoder) -> Prompter:
+    settings = run.config.external
+    assert settings
+    by_chat = settings.api == "chat" if settings.api else bool(run.corpus.chats)
+    return Prompter(by_chat, settings.system_prompt, encoder.template)
