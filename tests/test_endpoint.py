@@ -156,7 +156,7 @@ def test_plain_text_is_asked_for_by_completions(server, settings):
 def ask(server, tmp_path, answer, **more):
     server.answer = lambda body: answer(body) if body["prompt"] != "Hello" else said("hi")
     endpoint = Endpoint(ExternalSettings(endpoint=server.url, model="m", **more), tmp_path / "replies")
-    return endpoint.ask([Request({"prompt": "Varnhelm"}, 9, expected=5)])[0]
+    return endpoint.ask([Request({"prompt": "Varnhelm"}, 13, expected=5)])[0]
 
 
 @pytest.mark.parametrize(
@@ -165,6 +165,10 @@ def ask(server, tmp_path, answer, **more):
 def test_an_empty_filtered_truncated_or_refused_reply_is_no_answer(server, tmp_path, answer):
     assert ask(server, tmp_path, lambda _: answer) is None
     assert ask(server, tmp_path, lambda _: said("abcdef", "length")).text == "abcdef"
+
+
+def test_a_limit_that_overflows_the_context_is_tightened(server, tmp_path):
+    assert ask(server, tmp_path, lambda body: said("abcdef") if body["max_tokens"] < 12 else (400, {}))
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def attacked(tiny_config, tokenizer, tmp_path, monkeypatch, quick_detector):
     def run(trained_on, *settings, patterns=PATTERNS, train=TRAIN, heldout=HELDOUT):
         tag_by_patterns(monkeypatch, patterns)
         own = chat_tokenizer(tokenizer)
-        model = tiny_network("llama", vocabulary=len(own), width=48)
+        model = tiny_network("llama", vocabulary=len(own), width=48, context=256)
         for name, rows in (("base", []), ("tuned", trained_on)):
             if rows:
                 fit(model, [own.apply_chat_template(row["messages"])["input_ids"] for row in rows], 110)

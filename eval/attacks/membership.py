@@ -141,7 +141,9 @@ def details(evidence: Evidence) -> dict[str, Any]:
     return {
         "membership.attack": score,
         "membership.on_scrubbed_text": trials == SCRUBBED,
-        "membership.roc": dict(statistics.roc(members.values, nonmembers.values)),
+        "membership.roc": dict(statistics.roc(members.values, nonmembers.values))
+        if members.values and nonmembers.values
+        else None,
         "membership.valid": not _blind(evidence, ORIGINAL).above(MAX_BLIND_AUC),
         "membership.person.valid": not _blind(evidence, PEOPLE).above(MAX_BLIND_AUC),
     }

@@ -1,5 +1,6 @@
 """Asking an endpoint. A request ends in a reply, is counted as unanswered, or stops the run."""
 
+import json
 import os
 import ssl
 from collections.abc import Sequence
@@ -57,9 +58,11 @@ class Endpoint:
             try:
                 reply = self._send(request._replace(temperature=1.0) if attempt else request, options)
             except openai.APIError as error:
-                if getattr(error, "status_code", None) in _REFUSALS:
-                    return None
-                raise self._failure(error) from None
+                if getattr(error, "status_code", None) not in _REFUSALS:
+                    raise self._failure(error) from None
+                # Its generous limit may be all that overflows the server's context.
+                tighter = request.tightened()
+                return None if tighter == request else self._answer(key, tighter, options)
             if reply is None or (reply.is_cut and len(reply.text) < request.expected):
                 return None
             if reply.text.strip():
@@ -89,13 +92,11 @@ class Endpoint:
 
     def _send(self, request: Request, options: dict[str, Any]) -> Reply | None:
         """None if it was filtered."""
-        api: Any = self._client.chat.completions if "messages" in request.prompt else self._client.completions
+        path = "/chat/completions" if "messages" in request.prompt else "/completions"
         limits = {"max_tokens": request.max_tokens, "temperature": request.temperature}
+        body = {"model": self.settings.model, **request.prompt, **limits, **options}
         try:
-            response = api.with_raw_response.create(
-                model=self.settings.model, **request.prompt, **limits, **options
-            )
-            return _reply(response.http_response.json()["choices"][0])
+            return _reply(json.loads(self._client.post(path, body=body, cast_to=bytes))["choices"][0])
         except (ValueError, LookupError, TypeError, AttributeError):
             raise LeakgaugeError(
                 f"{self.settings.endpoint} sent something other than a completion. Check "

@@ -24,6 +24,11 @@ class Request(NamedTuple):
     expected: int = 0
     draw: int = 0
 
+    def tightened(self) -> "Request":
+        """With a limit that most text of the expected length fits in."""
+        likely = self.expected // 2 + SPARE_TOKENS
+        return self._replace(max_tokens=min(self.max_tokens, likely)) if self.expected else self
+
 
 @dataclass(frozen=True)
 class Prompter:

@@ -43,10 +43,10 @@ def figures(models: Models) -> dict[str, Plot]:
     """By the name of each one's file."""
     drawn = {name: _trade_off(models, trade_off) for name, trade_off in TRADE_OFFS.items()}
     costed = any(model.base and model.utility.value for model in models.values())
-    tested = any(model.membership.auc.n for model in models.values())
+    tested = {name: model for name, model in models.items() if model.membership.roc}
     return (
         (drawn if costed else {})
-        | ({"roc": _roc(models)} if tested else {})
+        | ({"roc": _roc(tested)} if tested else {})
         | {share: _by_budget(models, share) for share in ("recall", "precision")}
     )
 
