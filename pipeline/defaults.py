@@ -50,7 +50,7 @@ def adapter(config: Config, units: int, body: int) -> DpSettings:
     steps, on batches of half the data. With so few steps, the usual momentum would lag behind."""
     privacy, train, lora = config.privacy, config.train, config.train.lora or LoraSettings()
     epochs = privacy.epochs or (train.epochs if "epochs" in train.model_fields_set else EPOCHS)
-    wanted_steps = STEPS * math.sqrt(max(units / UNITS, 1))
+    wanted_steps = round(STEPS * math.sqrt(max(units / UNITS, 1)))
     batch = privacy.batch_size or min(math.ceil(epochs * units / wanted_steps), math.ceil(units / 2))
     signal = min(units * (privacy.target_epsilon or DEFAULT_EPSILON) / LEAST_SIGNAL, 1) ** (1 / 4)
     length = math.sqrt(min(STEPS * batch / (epochs * units), 1) * min(BODY / body, 1))

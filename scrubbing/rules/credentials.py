@@ -81,6 +81,8 @@ def _is_a_value(match: regex.Match, lexicon: Lexicon, label: str) -> bool:
     value, link = match["value"], match["link"].strip()
     if match["quote"]:
         return True
+    if label == USERNAME and not link:  # "created by section 41"
+        value = value.split()[0]
     if not regex.fullmatch(r"\p{L}\p{Ll}*(?:['-]\p{Ll}+)?!?|\p{Lu}+|\W+", value):
         return len(value) > 2 and bool(link or regex.search(r"\d|\w[._]\w|\p{Ll}\p{Lu}", value))
     if _STATE.fullmatch(value) or not value.isalpha() or lexicon.is_commonplace(value):

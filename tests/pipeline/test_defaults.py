@@ -33,6 +33,7 @@ def test_an_older_folder_and_a_tiny_model_keep_it_too():
 def test_the_rule_follows_n_epsilon_and_the_models_size():
     usual, many = adapter(650), adapter(65_000)
     assert (usual.batch_size, usual.epochs, usual.learning_rate, usual.lora.rank) == (325, 14, 0.012, 8)
+    assert adapter(654).batch_size == 327
     assert (many.batch_size, many.learning_rate) == (3250, 0.0038)
     assert adapter(650, "privacy.target_epsilon=0.1").learning_rate == 0.0062
     assert adapter(650, body=4 * DISTILGPT2).learning_rate == 0.006
