@@ -12,6 +12,8 @@ override DATA := $(value DATA)
 export CONFIG DATA
 
 BIN = $(VENV)/bin
+# pip would use one core, and compile the libraries' own tests too. A file for a newer Python is no error.
+COMPILE = $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests?/|/modular_' $(VENV)/lib || true
 
 .PHONY: finetune eval test lint bench
 .NOTPARALLEL:
@@ -33,9 +35,11 @@ bench: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet '$(TORCH)' --editable .
+	$(BIN)/pip install --quiet --no-compile '$(TORCH)' --editable .
+	@$(COMPILE)
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	@$(COMPILE)
 	@touch $@

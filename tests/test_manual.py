@@ -17,7 +17,7 @@ from leakgauge import api
 from leakgauge.configs import loading, schema
 from leakgauge.configs.policy import DEFAULT_POLICY
 from leakgauge.data import demo
-from support import assert_refused, chat_tokenizer, results, tiny_network
+from support import SecondCapitalsDetector, assert_refused, chat_tokenizer, results, tiny_network
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTES = [(record.text, record.subject) for record in demo.generate(120, 0)]
@@ -37,6 +37,7 @@ def follow(leakgauge, tiny_config, tokenizer, tmp_path, monkeypatch, capfd):
             part.save_pretrained(name)  # a folder of that name comes before the hub's model
     attacks = schema.merged(loading.read_yaml(loading.PRESETS["smoke"])["attacks"], tiny["attacks"])
     small = {"attacks": attacks, "train": {"epochs": 1}, "privacy": {"batch_size": 8, "epochs": 0.5}}
+    monkeypatch.setattr("leakgauge.pipeline.downloading.SecondDetector", SecondCapitalsDetector)
     read = loading._read
     monkeypatch.setattr(loading, "_read", lambda path: schema.merged(read(path), small))
 
@@ -122,12 +123,13 @@ def test_the_researchers_job(follow, leakgauge):
 
 
 def test_after_the_download_a_run_opens_no_connection(tiny_config, tmp_path, monkeypatch):
-    """With the real detectors and a tokenizer from the hub, and the one-run audit on."""
+    """With real detectors and a tokenizer from the hub, and the one-run audit on."""
     write_notes(
         tmp_path / "notes.csv", [(f"{text} Write to ann@example.org.", who) for text, who in NOTES[:16]]
     )
     model = "model={name: distilbert/distilgpt2, random: {layers: 1, heads: 1, head_width: 8}}"
     small = [model, "defences=[dp]", "privacy.batch_size=2", "privacy.epochs=1", "audit.canaries=8"]
+    small.append("detector.second_model=dslim/bert-base-NER-uncased")  # the default takes 2.8 GB
     config = api.load_config(
         tiny_config, [*small, f"data.path={tmp_path / 'notes.csv'}", f"output={tmp_path / 'run'}"]
     )

@@ -112,7 +112,7 @@ class Endpoint:
             api_key=os.environ.get(KEY_VARIABLE) or "none",
             timeout=self.settings.timeout_seconds,
             max_retries=RETRIES,
-            default_headers=dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit),  # type: ignore[arg-type]
+            default_headers=dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit),
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False, trust_env=False, verify=ssl.create_default_context()
             ),

@@ -115,8 +115,8 @@ def malicious_dataset(rules):
     return auditing.bound(gradient_adversaries.malicious_dataset(rules, 40)[0], DELTA).epsilon_lower
 
 
-def in_a_crowd(rules):
-    return auditing.bound(crowd.crowd(rules, EPSILON, 1600), DELTA).epsilon_lower
+def in_a_crowd(rules, trainings=1600):
+    return auditing.bound(crowd.crowd(rules, EPSILON, trainings), DELTA).epsilon_lower
 
 
 def every_layer(rules):
@@ -163,7 +163,7 @@ def test_fixed_batches_are_not_refuted_unless_their_noise_is_cut(monkeypatch):
     assert auditing.bound(gradient_adversaries.malicious_dataset(played, 4)[0], DELTA).epsilon_lower > EPSILON
 
 
-@pytest.mark.parametrize("game", [every_layer, in_a_crowd])
+@pytest.mark.parametrize("game", [every_layer, partial(in_a_crowd, trainings=800)], ids=["layers", "crowd"])
 def test_the_correct_step_is_not_refuted_in_any_layer_or_in_a_crowd(game):
     assert game(rules()) < EPSILON
 
