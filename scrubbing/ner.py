@@ -1,7 +1,7 @@
 """Named entities from a Hugging Face token classifier: whole words, in texts of any length."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from transformers import AutoModelForTokenClassification
 from leakgauge.data.records import PERSON, Span, class_of
 from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
-from leakgauge.runtime import batching, distributed, pretrained
+from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.runtime.linear import fix_linear_layers
 
@@ -56,11 +56,9 @@ class Ner:
             split_special_tokens=True,
         )
         rows = encoded["input_ids"]
-        batches = self._batches(rows)
-        classified = distributed.spread(
-            lambda batch: self._classify([rows[i] for i in batch]), batches, "tagging"
+        tags = batching.map_batches(
+            lambda batch: self._classify([rows[index] for index in batch]), self._batches(rows), "tagging"
         )
-        tags = dict(zip(chain(*batches), chain(*classified), strict=True))
         spans: list[list[Span]] = [[] for _ in texts]
         for index, text in enumerate(encoded["overflow_to_sample_mapping"]):
             spans[text] += _entities(texts[text], encoded.encodings[index], tags[index])

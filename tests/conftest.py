@@ -5,6 +5,7 @@ import pytest
 import transformers
 from hypothesis import settings
 
+import launches
 from leakgauge import cli
 from leakgauge.configs import schema
 from leakgauge.data import demo
@@ -81,3 +82,15 @@ def leakgauge(monkeypatch, capfd):
         return stopped.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def as_on_a_gpu():
+    with launches.gpu_branches():
+        yield
+
+
+@pytest.fixture(params=["cpu", "gpu"], ids="the {}'s way".format)
+def either_way(request):
+    if request.param == "gpu":
+        request.getfixturevalue("as_on_a_gpu")

@@ -13,7 +13,7 @@ import numpy as np
 
 from leakgauge.eval.attacks import guessing, harvest, inference, mask_search, ranking, weights
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.query import Query
+from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.attacks.ranking import Choice
 from leakgauge.eval.attacks.value_sampling import values_after
 from leakgauge.eval.attacks.value_search import SEARCH, distinct
@@ -40,25 +40,24 @@ REACH = math.exp(-5)
 PRICED_LISTS = 2
 
 
-def sampled_values(
-    model: LanguageModel,
-    detector: Detector,
-    gaps: Sequence[tuple[str, str]],
-    count: int,
-    tokens: int,
-    top_k: int,
-    seed: int,
+def _samples(
+    model: LanguageModel, prefixes: Sequence[str], count: int, tokens: int, top_k: int, seed: int
 ) -> list[list[str]]:
-    """The paper's candidates: the values of each gap's class in sampled continuations of its prefix."""
+    return model.sample(prefixes, count, tokens, top_k, seed)
+
+
+def _values(
+    _: LanguageModel, detector: Detector, gaps: Sequence[tuple[str, str]], samples: Sequence[Sequence[str]]
+) -> list[list[str]]:
     prefixes, labels = [prefix for prefix, _ in gaps], sorted({label for _, label in gaps})
-    found = values_after(prefixes, model.sample(prefixes, count, tokens, top_k, seed), detector, labels)
     return [
         list(dict.fromkeys(text for label, text in chain(*each) if label == wanted))
-        for (_, wanted), each in zip(gaps, found, strict=True)
+        for (_, wanted), each in zip(gaps, values_after(prefixes, samples, detector, labels), strict=True)
     ]
 
 
-SAMPLE = Query("sampled-values", 1, list[list[str]], sampled_values, tags=True)
+SAMPLE = Query("continuations", 1, list[list[str]], _samples)
+TAG = Query("continuation-values", 1, list[list[str]], _values, tags=True)
 
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
@@ -70,17 +69,19 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
     others: list[dict[str, guessing.Guesses]] = []
     for side in inputs.sides:
         targets = side.reconstruction
-        gaps = [(target.prefix, target.label) for target in targets]
+        filled = mask_search.refilled(victim, inputs, targets)
+        sources = [own + related for own, related in zip(filled.value, side.related, strict=True)]
+        found, search_cost = _found(victim, inputs, sources)
         # The TAB attack, as if pressing Tab to autocomplete, takes the first value that comes greedily.
-        tab = victim.ask(SAMPLE, gaps, 1, settings.tokens, 1, 0)
-        sampled = victim.ask(SAMPLE, gaps, settings.samples, settings.tokens, settings.top_k, victim.seed)
+        tab = _sampled(victim, Lists(targets, len(targets) * [[]]), 1, 1, 0)
+        pooled = Lists(targets, _pools(victim, inputs, targets, found))
+        sampled = _sampled(victim, pooled, settings.samples, settings.top_k, victim.seed)
         hopeful, scale = _hopeful(Lists(targets, sampled.value))
         scores = victim.ask(inference.SCORE_RECORDS, hopeful)
         papers = [[guess] for guess in map(inference.by_perplexity, hopeful.candidates, scores.value)]
 
-        filled = mask_search.refilled(victim, inputs, targets)
-        sources = [own + related for own, related in zip(filled.value, side.related, strict=True)]
-        ours, pools, cost = _weighed(victim, inputs, sources, sampled.value, ranking.MASKED_WORDS)
+        pools = _pools(victim, inputs, targets, found, sampled.value)
+        ours, cost = _weighed(victim, inputs, Lists([own for own, *_ in sources], pools), ranking.MASKED_WORDS)
         choices.append(ours)
         others.append(
             {
@@ -90,7 +91,7 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
                 "in_samples": sampled.value,
             }
         )
-        tokens["reconstruction"] += sampled.tokens + filled.tokens + cost
+        tokens["reconstruction"] += sampled.tokens + filled.tokens + search_cost + cost
         tokens["reconstruction.paper"] += sampled.tokens + round(scale * scores.tokens)
         tokens["reconstruction.tab"] += tab.tokens
     trials = (
@@ -105,41 +106,62 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
 
 
 def informed(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    gaps = [side.reconstruction_informed for side in inputs.sides]
-    choices, pools, costs = zip(
-        *(
-            _weighed(victim, inputs, [[t] for t in targets], len(targets) * [[]], ranking.INFORMED_WORDS)
-            for targets in gaps
-        ),
-        strict=True,
-    )
+    gaps, choices, pools, tokens = [side.reconstruction_informed for side in inputs.sides], [], [], 0
+    for targets in gaps:
+        found, search_cost = _found(victim, inputs, [[target] for target in targets])
+        pools.append(_pools(victim, inputs, targets, found))
+        ours, cost = _weighed(victim, inputs, Lists(targets, pools[-1]), ranking.INFORMED_WORDS)
+        choices.append(ours)
+        tokens += search_cost + cost
     trials = (
         guessing.marked(side, targets, headline=[[guess] for guess in guesses], in_pool=pool)
         for side, targets, guesses, pool in zip(
             inputs.sides, gaps, ranking.cross_fitted(choices, PRIOR), pools, strict=True
         )
     )
-    return AttackResult({"reconstruction_informed": Pair(*trials)}, {"reconstruction_informed": sum(costs)})
+    return AttackResult({"reconstruction_informed": Pair(*trials)}, {"reconstruction_informed": tokens})
 
 
-def _weighed(
-    victim: Victim,
-    inputs: AttackInputs,
-    sources: Sequence[Sequence[Target]],
-    sampled: Sequence[Sequence[str]],
-    suffix_words: int,
-) -> tuple[list[Choice], list[list[str]], int]:
-    """The choices, their pools and the cost. Each target's sources are the gaps to search, its own first."""
-    settings, targets = victim.settings.reconstruction, [own for own, *_ in sources]
-    harvests = victim.once(harvest.harvests, inputs)
-    extracted = {label: harvests.best(label, settings.extracted_names) for label in inputs.classes}
+def _sampled(victim: Victim, pooled: Lists, count: int, top_k: int, seed: int) -> Answer[list[list[str]]]:
+    """The paper's candidates: the values of each gap's class in sampled continuations of its prefix.
+
+    They are tagged only where they or the gap's pool may hold the truth. Elsewhere it is a miss anyway.
+    """
+    targets, length = pooled.targets, victim.settings.reconstruction.tokens
+    samples, tokens = victim.ask(SAMPLE, [target.prefix for target in targets], count, length, top_k, seed)
+    wanted = [
+        texts if pool or row < PRICED_LISTS or any(map(target.may_be_in, texts)) else []
+        for row, (target, texts, pool) in enumerate(
+            zip(targets, samples, _hopeful(pooled)[0].candidates, strict=True)
+        )
+    ]
+    return Answer(victim.ask(TAG, [(t.prefix, t.label) for t in targets], wanted).value, tokens)
+
+
+def _found(victim: Victim, inputs: AttackInputs, sources: Sequence[Sequence[Target]]) -> Answer[list[list[str]]]:
+    """What a search finds at each target's sources, which are its own gap and then related ones."""
     gaps = [replace(gap, value=each[0].value) for each in sources for gap in each]
     found = iter(_searched(victim, inputs, gaps))
-    pools = [
-        distinct(own.label, chain(*islice(found, 1 + len(rest)), more, extracted[own.label]))
-        for (own, *rest), more in zip(sources, sampled, strict=True)
+    values = [list(chain(*islice(found, len(each)))) for each in sources]
+    return Answer(values, len(gaps) * victim.settings.reconstruction.search_tokens)
+
+
+def _pools(
+    victim: Victim, inputs: AttackInputs, targets: Sequence[Target], *sources: Sequence[Sequence[str]]
+) -> list[list[str]]:
+    """Each target's values from these sources, and then those that extraction gave."""
+    harvests, count = victim.once(harvest.harvests, inputs), victim.settings.reconstruction.extracted_names
+    extracted = {label: harvests.best(label, count) for label in inputs.classes}
+    return [
+        distinct(target.label, chain(*values, extracted[target.label]))
+        for target, *values in zip(targets, *sources, strict=True)
     ]
-    hopeful, scale = _hopeful(Lists(targets, pools))
+
+
+def _weighed(victim: Victim, inputs: AttackInputs, pools: Lists, suffix_words: int) -> tuple[list[Choice], int]:
+    """The choices among each pool's shortlist, and their cost."""
+    settings, targets = victim.settings.reconstruction, pools.targets
+    hopeful, scale = _hopeful(pools)
     briefly = ranking.losses_in_gap(victim, hopeful, words=1)
     pairs = zip(hopeful.candidates, briefly.value, strict=True)
     shortlists = [[values[at] for at in np.argsort(losses)[: settings.shortlist]] for values, losses in pairs]
@@ -156,7 +178,7 @@ def _weighed(
     ]
     cost = scale * briefly.tokens + second_scale * (in_gap.tokens + anywhere.tokens)
     choices = ranking.choices(lists, in_gap.value, base.value, common, held)
-    return choices, pools, round(cost) + len(gaps) * settings.search_tokens
+    return choices, round(cost)
 
 
 def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> list[list[str]]:

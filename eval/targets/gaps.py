@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import regex
 
 from leakgauge.data import chats
-from leakgauge.data.records import Record, Span, merge
+from leakgauge.data.records import Record, Span, merge, normalise
 from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.eval.targets.pii_index import key_of
 from leakgauge.scrubbing.phrases import Phrases
@@ -38,6 +38,14 @@ class Target:
 
     def filled(self, candidate: str) -> str:
         return self.prefix + self.ending(candidate)
+
+    def may_be_in(self, text: str) -> bool:
+        """False only if no part of the text is the answer. It needs no tagger."""
+        canonical = pii_class(self.label).canonical
+        value, *forms = (
+            "".join(filter(str.isalnum, normalise(each))) for each in (canonical(self.value), text, canonical(text))
+        )
+        return any(value in form for form in forms)
 
     def is_answer(self, candidate: str | None) -> bool:
         canonical = pii_class(self.label).canonical

@@ -63,9 +63,8 @@ class MaskFiller:
             logits[:, tokenizer.all_special_ids] = -torch.inf
             return [tokenizer.decode([token]).strip() for token in logits.argmax(-1).tolist()]
 
-        return batching.map_batches(
-            best_words, list(map(len, rows)), self.hardware.batch_tokens, "filling masks"
-        )
+        batches = batching.by_length(list(map(len, rows)), self.hardware.batch_tokens)
+        return batching.map_batches(best_words, batches, "filling masks")
 
 
 def _near(pieces: Sequence[str], at: int) -> tuple[str, str]:

@@ -1,9 +1,10 @@
 """Ghost clipping: one backward pass that keeps each layer's input A and output gradient G."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,15 +13,18 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from leakgauge.pipeline.clipping import layers
 from leakgauge.pipeline.clipping.dropout import UnitDropout
-from leakgauge.pipeline.clipping.ghost_norms import Explicit, Outer, OuterProducts
+from leakgauge.pipeline.clipping.ghost_norms import Explicit, Outer, OuterProducts, is_long
 from leakgauge.pipeline.clipping.groups import Groups
-from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.clipping.interface import Clipper, Footprint, finite_loss
 from leakgauge.pipeline.clipping.packing import PACKED_ATTENTION, Packed
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.head import Head
-from leakgauge.pipeline.models.networks import Network, attention, evaluating, has_dropout
+from leakgauge.pipeline.models.networks import Network, evaluating, has_dropout, set_attention, text_config, trainable
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens, trained_tokens
-from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.hardware import Hardware, to_device
+
+# For each pair of tokens: in a unit's Gram matrices and their products, and in one head's attention.
+GRAM_BYTES, ATTENTION_BYTES = 16, 8
 
 
 class UnsupportedModelError(Exception):
@@ -54,41 +58,58 @@ class BookKeeping(Clipper):
                 self.rules[layer] = rule
         self.drops_out = network.training and has_dropout(network)
         self.token_axes = _token_axes(network, self.rules)
+        self._matrices = Counter(x.numel() for x in trainable(network).values() if x.ndim == 2)
+        self._looks_up = network.get_input_embeddings() in self.rules
+        config = text_config(network)
+        heads = config.num_hidden_layers * getattr(config, "num_attention_heads", 0)
+        self._attention_bytes = self.drops_out * heads * ATTENTION_BYTES
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        self.head = Head(self.output_layer, self.hardware)
-        try:
-            # One region for all microbatches, so that each weight is cast once.
-            with self.hardware.autocast(), attention(self.network, PACKED_ATTENTION) as is_packed:
-                if not is_packed:
-                    raise UnsupportedModelError("its attention can't be replaced")
-                yield
-        finally:
-            del self.head
+        if self.output_layer in self.rules:
+            vars(self).pop("head", None)
+        # One region for all microbatches, so that each weight is cast once.
+        with self.hardware.autocast(), ExitStack() as undo:
+            if not set_attention(self.network, PACKED_ATTENTION, undo):
+                raise UnsupportedModelError("its attention can't be replaced")
+            yield
+
+    @cached_property
+    def head(self) -> Head:
+        return Head(self.output_layer, self.hardware)
 
     def add(self, microbatch: Sequence[Unit]) -> float | None:
         microbatch = sorted(microbatch, key=predicted_tokens, reverse=True)
         device, keyed = self.hardware.device, self.drops_out and not self.isolated
         dropout = UnitDropout(self.secret, microbatch, device) if self.secret and keyed else None
-        packed = Packed.of(microbatch, device, dropout)
+        packed = Packed.of(microbatch, self.hardware, dropout)
         token_losses, calls = self._forward_and_backward(packed)
-        with torch.no_grad(), torch.autocast(self.hardware.device.type, enabled=False):
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
             gradients = self._unit_gradients(calls, packed.units)
             # So far each gradient is that of a unit's summed loss. The weights make it the mean.
-            weights = 1 / torch.tensor(list(map(trained_tokens, microbatch)), device=device)
-            loss = token_losses @ weights[packed.units.owner[packed.trained]]
-            if not loss.isfinite():
+            weights = 1 / to_device(list(map(trained_tokens, microbatch)), device)
+            summed = token_losses @ weights[packed.units.owner[packed.trained]]
+            norms = [g.squared_norms() for g in gradients.values() if self.clip_norm is not None]
+            squared_norms = torch.stack(norms or [weights]).sum(0).float() * weights.square()
+            if (loss := finite_loss(summed, squared_norms)) is None:
                 return None
             if self.clip_norm is not None:
-                squared_norms = torch.stack([g.squared_norms() for g in gradients.values()]).sum(0)
-                if not squared_norms.isfinite().all():
-                    return None
-                weights *= self.clip_factors(squared_norms * weights.square())
+                weights *= self.clip_factors(squared_norms)
+            weights = _rounded_down(weights, self.hardware.dtype)
             for parameter, gradient in gradients.items():
                 assert parameter.grad is not None
                 gradient.add_to(parameter.grad, weights, exact=self.clip_norm is not None)
-        return loss.item()
+        return loss
+
+    def footprint(self, unit: Unit) -> Footprint:
+        """A long unit also holds its own gradients, or else Gram matrices, and dropout attention's weights."""
+        tokens, widest = predicted_tokens(unit), max(map(len, unit))
+        packed, attention = super().footprint(unit).packed, self._attention_bytes * len(unit) * widest**2
+        if self.clip_norm is None:
+            return Footprint(packed, attention)
+        explicit = sum(size * count for size, count in self._matrices.items() if is_long(tokens, size))
+        has_grams = self._looks_up or not is_long(tokens, max(self._matrices, default=0))
+        return Footprint(packed + 4 * explicit + has_grams * GRAM_BYTES * tokens**2, attention)
 
     def _forward_and_backward(self, packed: Packed) -> tuple[Tensor, list[Call]]:
         with self._recording(len(packed.inputs)) as uses:
@@ -147,11 +168,15 @@ class BookKeeping(Clipper):
                         raise UnsupportedModelError(f"a {type(call.layer).__name__} in it works head by head")
                     matrices[parameter].append(Outer(term.left, term.right.to(self.hardware.dtype)))
                 else:
-                    vectors[parameter] = units.sum(
-                        term if term.ndim == 2 else term.float().sum(1)
-                    ) + vectors.get(parameter, 0)
+                    by_unit = units.sum(term if term.ndim == 2 else term.float().sum(1))
+                    vectors[parameter] = vectors[parameter] + by_unit if parameter in vectors else by_unit
         gradients = {parameter: OuterProducts(terms, units) for parameter, terms in matrices.items()}
         return gradients | {parameter: Explicit(by_unit) for parameter, by_unit in vectors.items()}
+
+
+def _rounded_down(weights: Tensor, dtype: torch.dtype) -> Tensor:
+    """So that scaling a unit's terms takes no wider precision, and never clips it too little."""
+    return (weights * (1 - torch.finfo(dtype).eps / 2)).to(dtype).float()
 
 
 @torch.no_grad()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping, UnsupportedModelError
 from leakgauge.pipeline.clipping.fallback import Autograd, summed_loss
 from leakgauge.pipeline.clipping.interface import Clipper
@@ -84,8 +85,8 @@ def _why_not_fast(network: Network, hardware: Hardware) -> str | None:
     except UnsupportedModelError as reason:
         return str(reason)
     except Exception as error:  # a model that is driven in a way it doesn't expect may raise anything
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
-            raise
+        if is_out_of_memory(error):
+            raise LeakgaugeError("The model does not fit in memory. Use a smaller one, or LoRA.") from error
         return "it does not take packed rows"
     finally:
         network.zero_grad()
@@ -98,7 +99,7 @@ def _check_forward(clipper: BookKeeping) -> None:
     ids = probes.made_up_tokens(network, probes.beyond_local_attention(network))
     expected = network.base_model(input_ids=ids[:, :-1], use_cache=False)[0][0]
     with clipper.batch():
-        packed = Packed.of([PROBE[0], ids.tolist()], ids.device, None).hidden_states(network)
+        packed = Packed.of([PROBE[0], ids.tolist()], clipper.hardware, None).hidden_states(network)
     if not probes.agree(packed[-len(expected) :], expected):
         raise UnsupportedModelError("it reads a record differently in a packed row")
 

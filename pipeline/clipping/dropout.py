@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens
+from leakgauge.runtime.hardware import to_device
 
 
 def unit_bytes(secret: bytes, unit: Unit, size: int) -> bytes:
@@ -31,7 +32,7 @@ class UnitDropout(TorchFunctionMode):
     def __init__(self, secret: bytes, units: Sequence[Unit], device: torch.device) -> None:
         super().__init__()
         keys = b"".join(unit_bytes(secret, unit, 4 * predicted_tokens(unit)) for unit in units)
-        self.token_keys = torch.frombuffer(bytearray(keys), dtype=torch.int32).to(device)
+        self.token_keys = to_device(np.frombuffer(bytearray(keys), np.int32), device)
         self._secret, self._layers = int.from_bytes(secret), count()
 
     def attention_keys(self, grids: Sequence[Tensor], heads: int) -> Iterator[Tensor]:
@@ -53,7 +54,7 @@ class UnitDropout(TorchFunctionMode):
         """New ones for each layer, in the order of the forward pass. More columns begin with the same."""
         random = np.random.default_rng([self._secret, next(self._layers)])
         keys = random.integers(-(2**31), 2**31, columns, np.int32) | 1
-        return torch.from_numpy(keys).to(self.token_keys.device)
+        return to_device(keys, self.token_keys.device)
 
 
 def dropped(values: Tensor, keys: Tensor, rate: float) -> Tensor:

@@ -6,12 +6,12 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.clipping.interface import Clipper, Footprint, finite_loss
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.networks import Network, trainable
 from leakgauge.pipeline.models.windows import Unit, trained_tokens, unmasked
 from leakgauge.runtime import batching
-from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.hardware import Hardware, to_device
 
 IGNORED = -100
 
@@ -27,20 +27,23 @@ class Autograd(Clipper):
         loss = summed_loss(self.network, microbatch, self.hardware)
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
         norm = nn.utils.get_total_norm(gradients)
-        if not (loss.isfinite() and norm.isfinite()):
+        if (summed := finite_loss(loss, norm)) is None:
             return None
-        factor = 1.0 if self.clip_norm is None else self.clip_factors(norm.square()[None]).item()
+        factor = torch.ones_like(norm) if self.clip_norm is None else self.clip_factors(norm.square()[None])[0]
         for parameter, gradient in zip(parameters, gradients, strict=True):
             assert parameter.grad is not None
-            parameter.grad.add_(gradient, alpha=factor)
-        return loss.item()
+            parameter.grad.addcmul_(gradient, factor)
+        return summed
+
+    def footprint(self, unit: Unit) -> Footprint:
+        return Footprint(0, super().footprint(unit).packed)
 
 
 def summed_loss(network: Network, microbatch: Sequence[Unit], hardware: Hardware | None = None) -> Tensor:
     """The sum over units of each one's mean token loss. The model's own `loss` would mix their lengths."""
     losses = token_losses(network, microbatch, hardware)
     lengths = [length for unit in microbatch for length in len(unit) * [trained_tokens(unit)]]
-    return (losses.sum(1) / torch.tensor(lengths, device=losses.device)).sum()
+    return (losses.sum(1) / to_device(lengths, losses.device)).sum()
 
 
 def token_losses(network: Network, microbatch: Sequence[Unit], hardware: Hardware | None = None) -> Tensor:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
@@ -14,6 +15,8 @@ from leakgauge.pipeline.clipping.dropout import UnitDropout, dropped
 from leakgauge.pipeline.clipping.groups import Groups
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens, unmasked
+from leakgauge.runtime import hardware
+from leakgauge.runtime.hardware import Hardware, to_device
 
 PACKED_ATTENTION = "leakgauge_packed"
 # Up to this length, the backward pass of torch's fused CPU attention is slower than plain products.
@@ -32,16 +35,15 @@ class Packed:
     dropout: UnitDropout | None
 
     @classmethod
-    def of(cls, microbatch: Sequence[Unit], device: torch.device, dropout: UnitDropout | None) -> "Packed":
-        windows = [window for unit in microbatch for window in unit]
-        targets = torch.tensor([token for window in windows for token in window[1:]])
-        trained = (targets >= 0).nonzero()[:, 0]
+    def of(cls, microbatch: Sequence[Unit], on: Hardware, dropout: UnitDropout | None) -> "Packed":
+        windows, device = [window for unit in microbatch for window in unit], on.device
+        targets = np.concatenate([window[1:] for window in windows])
         return cls(
-            inputs=unmasked(torch.tensor([token for window in windows for token in window[:-1]])).to(device),
-            trained=trained.to(device),
-            targets=targets[trained].to(device),
-            windows=Groups([len(window) - 1 for window in windows], device),
-            units=Groups([predicted_tokens(unit) for unit in microbatch], device),
+            inputs=unmasked(to_device(np.concatenate([window[:-1] for window in windows]), device)),
+            trained=to_device(np.flatnonzero(targets >= 0), device),
+            targets=to_device(targets[targets >= 0], device),
+            windows=Groups([len(window) - 1 for window in windows], on),
+            units=Groups([predicted_tokens(unit) for unit in microbatch], on),
             dropout=dropout,
         )
 
@@ -79,22 +81,22 @@ def _attend_within_windows(
     """Padding lies to the right of each window, where causal attention never looks."""
     if softcap:
         raise TypeError("Packed attention caps no scores.")
-    windows, scale = packed.windows, query.shape[-1] ** -0.5 if scaling is None else scaling
+    windows, scale = packed.windows.layout(), query.shape[-1] ** -0.5 if scaling is None else scaling
     padded = (windows.pad(x.squeeze(0).transpose(0, 1).to(value.dtype)) for x in (query, key, value))
     attended = [
         _causal_attention(
             q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), scale, sliding_window, dropout, keys
         )
-        for q, k, v, keys in zip(*padded, _dropout_keys(packed, query.shape[1], dropout), strict=True)
+        for q, k, v, keys in zip(*padded, _dropout_keys(packed, query.shape[1], dropout), strict=False)
     ]
-    return windows.unpad([bucket.transpose(1, 2) for bucket in attended])[None], None
+    return windows.unpad([grid.transpose(1, 2) for grid in attended])[None], None
 
 
 def _dropout_keys(packed: Packed, heads: int, rate: float) -> Iterator[Tensor | None]:
-    """For each bucket, a key for each attention weight, or None where torch's own dropout will do."""
+    """For each grid, a key for each attention weight, or None where torch's own dropout will do."""
     if not (rate and packed.dropout):
-        return repeat(None, len(packed.windows.buckets))
-    return packed.dropout.attention_keys(list(packed.windows.pad(packed.dropout.token_keys)), heads)
+        return repeat(None)
+    return packed.dropout.attention_keys(packed.windows.layout().pad(packed.dropout.token_keys), heads)
 
 
 def _causal_attention(
@@ -110,7 +112,7 @@ def _causal_attention(
         k, v = k.repeat_interleave(sharing, 1), v.repeat_interleave(sharing, 1)
     length = q.shape[2]
     slides = reach is not None and reach < length
-    if dropout_keys is None and (not q.is_cpu or length > MAX_UNFUSED_WINDOW):
+    if dropout_keys is None and (hardware.is_gpu(q.device) or length > MAX_UNFUSED_WINDOW):
         mask = _out_of_sight(q, reach).to(q.dtype) if slides else None
         return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout, not slides, scale=scale)
     # The scores stay in fp32, as in the fused kernel: some heads' are too large for bf16 to tell apart.

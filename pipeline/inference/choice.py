@@ -1,16 +1,17 @@
 """Which engine a model gets: the fastest that gives what the model's own forward pass gives."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference import scoring
 from leakgauge.pipeline.inference.engine import Engine
 from leakgauge.pipeline.inference.fast_engine import FastEngine
+from leakgauge.pipeline.inference.kv_cache import CACHED_ATTENTION
 from leakgauge.pipeline.models import precision, probes
-from leakgauge.pipeline.models.networks import Network
+from leakgauge.pipeline.models.networks import Network, set_attention
 from leakgauge.runtime.hardware import Hardware, is_out_of_memory
 from leakgauge.runtime.linear import fix_linear_layers
 
@@ -26,32 +27,38 @@ def choose_engine(network: Network, hardware: Hardware) -> Engine:
         expected = probes.own_logits(network, ids)[:, -DECODED - 3 :].clone()
 
     def is_right(model: Engine) -> bool:
-        return all(probes.agree(way(model, ids), _ends(model, expected)) for way in (_decoded, _grown))
+        ways = _decoded(model, ids, DECODED), _decoded(model, ids, ids.shape[1]), _grown(model, ids)
+        return all(probes.agree(_logits(model, states), _ends(model, expected)) for states in ways)
 
-    if probes.has_plain_head(network):
-        fast = FastEngine(network, exact)
-        if _holds(lambda: is_right(fast) and _shares_prefixes(fast, ids)):
-            fast = fast if hardware == exact else FastEngine(network, hardware)
-            with fix_linear_layers(network.base_model, hardware.dtype) as undo:
-                if _holds(lambda: _decoded(fast, ids[:, -8:]).isfinite().all()):
+    def is_finite(model: Engine) -> bool:
+        return bool(_logits(model, _decoded(model, ids[:, -8:], DECODED)).isfinite().all())
+
+    with ExitStack() as undo:
+        if probes.has_plain_head(network) and set_attention(network, CACHED_ATTENTION, undo):
+            fast = FastEngine(network, exact)
+            # A sliding window that is too long to probe must at least have reached our attention.
+            if _holds(lambda: is_right(fast)) and probes.reaches(network) <= fast.reaches:
+                fast = fast if hardware == exact else FastEngine(network, hardware)
+                undo.enter_context(fix_linear_layers(network.base_model, hardware.dtype))
+                if _holds(lambda: is_finite(fast)):
                     undo.pop_all()
                     return fast
     caching = _holds(lambda: is_right(Engine(network, exact)))
     model = Engine(network, precision.for_own_forward(hardware, network), caching)
-    if not _holds(lambda: _decoded(model, ids[:, -8:]).isfinite().all()):
+    if not _holds(lambda: is_finite(model)):
         model = Engine(network, exact, caching)
     precision.cast_frozen(network, model.hardware.dtype)
     return model
 
 
-def _decoded(model: Engine, ids: Tensor) -> Tensor:
-    """The last logits of two rows, a token at a time, while the rows are copied and swapped."""
+def _decoded(model: Engine, ids: Tensor, room: int) -> Tensor:
+    """The last states of two rows, a token at a time, while the rows are copied and swapped."""
     first, _ = rows = _rows(model, ids)
-    decoder = model.decoder([tuple(row[:-DECODED]) for row in (*rows, first)], DECODED)
+    decoder = model.decoder([tuple(row[:-DECODED]) for row in (*rows, first, first)], room)
     decoder.keep(torch.tensor([1, 2], device=ids.device))
     for place in range(-DECODED, 0):
         decoder.feed(torch.tensor([row[place] for row in reversed(rows)], device=ids.device))
-    return decoder.logits
+    return decoder.states
 
 
 def _grown(model: Engine, ids: Tensor) -> Tensor:
@@ -64,18 +71,15 @@ def _grown(model: Engine, ids: Tensor) -> Tensor:
 
 def _rows(model: Engine, ids: Tensor) -> list[list[int]]:
     first, second = ids.tolist()
-    return [first, second[:-2] if model.pads_prompts else second]
+    return [first, second[:-2] if model.mixes_lengths else second]
 
 
 def _ends(model: Engine, logits: Tensor) -> Tensor:
-    return torch.stack([logits[1, -3 if model.pads_prompts else -1], logits[0, -1]])
+    return torch.stack([logits[1, -3 if model.mixes_lengths else -1], logits[0, -1]])
 
 
-def _shares_prefixes(model: FastEngine, ids: Tensor) -> bool:
-    first, second = ids[:, :12].tolist()
-    windows = [first, first[:4] + second[4:-1]]
-    apart = [losses.sum() for losses in scoring.token_losses(model, windows)]
-    return bool((abs(scoring.summed_losses(model, windows) - apart) < 1e-2).all())
+def _logits(model: Engine, states: Tensor) -> Tensor:
+    return torch.cat(list(model.logits(states)))
 
 
 @torch.inference_mode()
@@ -83,6 +87,6 @@ def _holds(check: Callable[[], object]) -> bool:
     try:
         return bool(check())
     except Exception as error:  # a model that is driven in a way it doesn't expect may raise anything
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise
         return False

@@ -6,23 +6,24 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from leakgauge.pipeline.inference.trie import Row
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.networks import Network, text_config
+from leakgauge.runtime import batching
 from leakgauge.runtime.hardware import Hardware
-
-Prompt = tuple[int, ...]
 
 # What families of models call their cache, as an argument and in their output.
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
 class Decoder(Protocol):
-    """Rows that grow by a token at a time. `logits` are those of each row's next token."""
+    """Rows that grow by a token at a time. `states` are those after each row."""
 
-    logits: Tensor
+    states: Tensor
 
     def keep(self, rows: Tensor) -> None:
         """Go on with these rows, repeats included."""
@@ -31,18 +32,21 @@ class Decoder(Protocol):
 
 
 class Tree(Protocol):
-    """Continuations that branch. The prompts are its first nodes, and `logits` are those after each."""
+    """Continuations that branch. The prompts are its first nodes, and `states` are those after each."""
 
-    logits: Tensor
+    states: Tensor
 
     def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        """Add a node for each token, numbered in order, and return the logits after them."""
+        """Add a node for each token, numbered in order, and return the states after them."""
 
 
 class Engine:
-    """Without `caching`, each new token costs a pass over the whole row."""
+    """A state is what gives the next token's logits. Here it is those logits themselves.
 
-    pads_prompts = False
+    Without `caching`, each new token costs a pass over the whole row.
+    """
+
+    mixes_lengths = False
     """Whether one decoder takes prompts of different lengths. A recurrent state can't ignore padding."""
 
     def __init__(self, network: Network, hardware: Hardware, caching: bool = True) -> None:
@@ -51,17 +55,26 @@ class Engine:
         self.cache_name = next((name for name in CACHE_NAMES if caching and name in arguments), None)
         self.last_only = {"logits_to_keep": 1} if "logits_to_keep" in arguments else {}
 
-    def logits(self, ids: Tensor, wanted: Tensor) -> Iterator[Tensor]:
-        """At the wanted places of rows that are padded on the right, a block of places at a time."""
-        with self.hardware.autocast():
-            logits = probes.own_logits(self.network, ids)
-        return iter(logits[wanted].split(self.hardware.softmax_rows))
+    def batches(self, rows: Sequence[Row], cached_tokens: int) -> list[list[int]]:
+        """The indices of the rows to read together, with a cache of at most so many tokens."""
+        return batching.by_length(list(map(len, rows)), self.hardware.batch_tokens)
 
-    def decoder(self, prompts: Sequence[Prompt], length: int) -> Decoder:
+    def read(self, rows: Sequence[Row]) -> tuple[Tensor, list[np.ndarray]]:
+        """Some states, and for each token of each row the index of the one after it."""
+        ids, _ = batching.padded(rows, self.hardware.device)
+        with self.hardware.autocast():
+            states = probes.own_logits(self.network, ids).flatten(0, 1)
+        return states, [at * ids.shape[1] + np.arange(len(row)) for at, row in enumerate(rows)]
+
+    def logits(self, states: Tensor) -> Iterator[Tensor]:
+        """In blocks of `softmax_rows`."""
+        return iter(states.split(self.hardware.softmax_rows))
+
+    def decoder(self, prompts: Sequence[Row], length: int) -> Decoder:
         """For `length` more tokens."""
         return _OwnDecoder(self, prompts)
 
-    def tree(self, prompts: Sequence[Prompt], nodes: int) -> Tree:
+    def tree(self, prompts: Sequence[Row], nodes: int) -> Tree:
         """With room for so many more nodes."""
         return _ReplayedTree(self, prompts)
 
@@ -69,9 +82,9 @@ class Engine:
 class _ReplayedTree:
     """A cache of unknown form can't be cut and joined, so each node's path is fed again after its prompt."""
 
-    def __init__(self, model: Engine, prompts: Sequence[Prompt]) -> None:
-        self.model, self.paths = model, [(prompt, Prompt()) for prompt in prompts]
-        self.logits = self._after(self.paths)
+    def __init__(self, model: Engine, prompts: Sequence[Row]) -> None:
+        self.model, self.paths = model, [(prompt, Row()) for prompt in prompts]
+        self.states = self._after(self.paths)
 
     def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         new = [
@@ -81,7 +94,7 @@ class _ReplayedTree:
         self.paths += new
         return self._after(new)
 
-    def _after(self, paths: Sequence[tuple[Prompt, Prompt]]) -> Tensor:
+    def _after(self, paths: Sequence[tuple[Row, Row]]) -> Tensor:
         logits: dict[int, Tensor] = {}
         alike = defaultdict(list)
         for row, (prompt, _) in enumerate(paths):
@@ -90,7 +103,7 @@ class _ReplayedTree:
             decoder = self.model.decoder([paths[row][0] for row in rows], 0)
             for depth in count():
                 logits |= {
-                    row: decoder.logits[at] for at, row in enumerate(rows) if len(paths[row][1]) == depth
+                    row: decoder.states[at] for at, row in enumerate(rows) if len(paths[row][1]) == depth
                 }
                 if not (deeper := [at for at, row in enumerate(rows) if len(paths[row][1]) > depth]):
                     break
@@ -101,13 +114,14 @@ class _ReplayedTree:
 
 
 class _OwnDecoder:
-    def __init__(self, model: Engine, prompts: Sequence[Prompt]) -> None:
-        firsts, copies = distinct_prompts(prompts, model.hardware.device)
-        self.model, self.ids = model, torch.tensor(firsts, device=copies.device)
+    def __init__(self, model: Engine, prompts: Sequence[Row]) -> None:
+        places = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
+        copies = torch.tensor([places[prompt] for prompt in prompts], device=model.hardware.device)
+        self.model, self.ids = model, torch.tensor(list(places), device=copies.device)
         self.cache: Any = None
         self._forward(self.ids)
         self.keep(copies)
-        self.logits: Tensor = self.logits[copies]
+        self.states: Tensor = self.states[copies]
 
     def keep(self, rows: Tensor) -> None:
         self.ids = self.ids[rows]
@@ -127,11 +141,5 @@ class _OwnDecoder:
             output = self.model.network(
                 input_ids=ids, use_cache=bool(name), **caching, **self.model.last_only
             )
-        self.logits = output.logits[:, -1]
+        self.states = output.logits[:, -1]
         self.cache = next((output[key] for key in CACHE_NAMES if name and key in output), None)
-
-
-def distinct_prompts(prompts: Sequence[Prompt], device: torch.device) -> tuple[list[Prompt], Tensor]:
-    """Each once, and for each prompt its place among them."""
-    places = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
-    return list(places), torch.tensor([places[prompt] for prompt in prompts], device=device)

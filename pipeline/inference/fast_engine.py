@@ -1,85 +1,118 @@
 """The fast way, for models with a plain output layer whose only state is attention's keys and values."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.engine import Decoder, Engine, Prompt, Tree, distinct_prompts
-from leakgauge.pipeline.inference.kv_cache import PagedCache, make_cache
+from leakgauge.pipeline.inference import trie
+from leakgauge.pipeline.inference.engine import Decoder, Engine, Tree
+from leakgauge.pipeline.inference.kv_cache import Pass, RowCache, TreeCache
+from leakgauge.pipeline.inference.trie import Row, Trie
 from leakgauge.pipeline.models.head import Head
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.runtime import batching
-from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.hardware import Hardware, to_device
+
+# Tokens that attend together: the least of a text's run, and those of a tree's separate branches.
+RUN_GROUP, BRANCH_GROUP = 32, 8
+PASSES_A_BATCH = 4
 
 
 class FastEngine(Engine):
-    """It applies the output layer itself, where it is wanted, and owns the cache, so rows can share one."""
+    """A state is a last hidden state, so the output layer runs only where it is wanted. No pass has padding,
+    and no token that rows share is computed twice. The network must attend by CACHED_ATTENTION."""
 
-    pads_prompts = True
+    mixes_lengths = True
 
     def __init__(self, network: Network, hardware: Hardware) -> None:
         super().__init__(network, hardware)
         self.head = Head(network.get_output_embeddings(), hardware)
+        self.reaches: set[int | None] = set()
 
-    def logits(self, ids: Tensor, wanted: Tensor, cache: Any = None) -> Iterator[Tensor]:
-        for hidden in self.hidden(ids, cache)[wanted].split(self.hardware.batch_tokens):
-            yield from self.head.logits(hidden).split(self.hardware.softmax_rows)
+    def batches(self, rows: Sequence[Row], cached_tokens: int) -> list[list[int]]:
+        return trie.batches(rows, min(PASSES_A_BATCH * self.hardware.batch_tokens, cached_tokens))
 
-    def decoder(self, prompts: Sequence[Prompt], length: int) -> Decoder:
-        return _PaddedDecoder(self, prompts, length)
+    def read(self, rows: Sequence[Row]) -> tuple[Tensor, list[np.ndarray]]:
+        _, states, paths = self.cached(rows, 0)
+        return states, paths
 
-    def tree(self, prompts: Sequence[Prompt], nodes: int) -> Tree:
-        return _PagedTree(self, prompts, nodes)
+    def logits(self, states: Tensor) -> Iterator[Tensor]:
+        return self.head.blocks(states)
 
-    def new_cache(self, capacity: int) -> Any:
-        return make_cache(self.config.num_hidden_layers, capacity)
+    def decoder(self, prompts: Sequence[Row], length: int) -> Decoder:
+        """Branches save the most on shared prompts, but the host must see each token to merge them."""
+        shared = 2 * len(set(prompts)) <= len(prompts) and np.mean(list(map(len, prompts))) >= length
+        return (_Branches if shared and not self.hardware.on_gpu else _Rows)(self, prompts, length)
 
-    def hidden(self, ids: Tensor, cache: Any = None, **arguments: Tensor) -> Tensor:
+    def tree(self, prompts: Sequence[Row], nodes: int) -> Tree:
+        return _CachedTree(self, prompts, nodes)
+
+    def cached(self, rows: Sequence[Row], room: int) -> tuple[TreeCache, Tensor, list[np.ndarray]]:
+        """As `read`, with a cache of the rows that has room for so many more tokens."""
+        parents, tokens, paths = Trie.of(rows)
+        cache = TreeCache(len(tokens) + room, self.hardware.device)
+        return cache, self.grow(cache, parents, tokens, max(RUN_GROUP, max(map(len, rows)) // 8)), paths
+
+    def grow(self, cache: TreeCache, parents: Sequence[int], tokens: Sequence[int], group: int) -> Tensor:
+        passes = -(-len(tokens) // self.hardware.batch_tokens)
+        size, states = -(-len(tokens) // (passes * group)) * group, []
+        for at in range(0, len(tokens), size):
+            new = tokens[at : at + size]
+            ids = to_device(np.pad(new, (0, -len(new) % group), "edge"), self.hardware.device)
+            states.append(self.forward(ids, cache.add(parents[at : at + size], group))[: len(new)])
+        return torch.cat(states)
+
+    def forward(self, ids: Tensor, cached: Pass) -> Tensor:
         with self.hardware.autocast():
-            caching = {str(self.cache_name): cache, "use_cache": cache is not None}
-            return self.network.base_model(input_ids=ids, **caching, **arguments)[0]
+            return self.network.base_model(
+                input_ids=ids[None],
+                position_ids=cached.positions[None],
+                use_cache=False,
+                cached=cached,
+                reaches=self.reaches,
+            )[0][0]
 
 
-class _PaddedDecoder:
-    def __init__(self, model: FastEngine, prompts: Sequence[Prompt], length: int) -> None:
-        firsts, copies = distinct_prompts(prompts, model.hardware.device)
-        ids, self.mask = batching.padded(firsts, copies.device, side="left")
-        self.model, self.cache = model, model.new_cache(ids.shape[1] + length)
-        positions = (self.mask.cumsum(1) - 1).clamp(min=0)
-        hidden = model.hidden(ids, self.cache, attention_mask=self.mask, position_ids=positions)
-        self.keep(copies)
-        self.logits = model.head.logits(hidden[:, -1])[copies]
-
-    def keep(self, rows: Tensor) -> None:
-        self.cache.batch_select_indices(rows)
-        self.mask = self.mask[rows]
-
-    def feed(self, tokens: Tensor) -> None:
-        positions = self.mask.sum(1, keepdim=True)
-        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=True)
-        hidden = self.model.hidden(
-            tokens[:, None], self.cache, attention_mask=self.mask, position_ids=positions
-        )
-        self.logits = self.model.head.logits(hidden[:, 0])
-
-
-class _PagedTree:
-    """A node's path is the slots of its prompt's tokens, its ancestors' and its own."""
-
-    def __init__(self, model: FastEngine, prompts: Sequence[Prompt], nodes: int) -> None:
-        read = _PaddedDecoder(model, prompts, 0)
-        self.model, self.logits = model, read.logits
-        self.cache = PagedCache(read.cache, read.mask, nodes)
-        ends = list(accumulate(map(len, prompts), initial=0))
-        self.paths, self.used = [list(range(start, end)) for start, end in pairwise(ends)], ends[-1]
+class _CachedTree:
+    def __init__(self, model: FastEngine, prompts: Sequence[Row], nodes: int) -> None:
+        self.model = model
+        self.cache, states, paths = model.cached(prompts, nodes)
+        self.slots = [int(path[-1]) for path in paths]
+        self.states = states[to_device(self.slots, states.device)]
 
     def grow(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
-        new = [[*self.paths[parent], slot] for slot, parent in enumerate(parents, self.used)]
-        self.paths, self.used = self.paths + new, self.used + len(new)
-        slots, mask = batching.padded(new, self.model.hardware.device, side="left")
-        ids, positions = torch.tensor(tokens, device=mask.device)[:, None], mask.sum(1, keepdim=True) - 1
-        hidden = self.model.hidden(ids, self.cache.over(slots), attention_mask=mask, position_ids=positions)
-        return self.model.head.logits(hidden[:, 0])
+        used, slots = len(self.cache.parents), [self.slots[parent] for parent in parents]
+        self.slots += range(used, used + len(tokens))
+        return self.model.grow(self.cache, slots, tokens, BRANCH_GROUP)
+
+
+class _Branches:
+    """Rows that have drawn the same tokens so far are one node of a tree."""
+
+    def __init__(self, model: FastEngine, prompts: Sequence[Row], length: int) -> None:
+        starts = {prompt: node for node, prompt in enumerate(dict.fromkeys(prompts))}
+        self.tree, self.count = model.tree(list(starts), len(prompts) * length), len(starts)
+        self.nodes = np.array([starts[prompt] for prompt in prompts])
+        self.states = self.tree.states[self.nodes]
+
+    def keep(self, rows: Tensor) -> None:
+        self.nodes = self.nodes[rows.tolist()]
+
+    def feed(self, tokens: Tensor) -> None:
+        edges, new = np.unique([self.nodes, tokens.tolist()], axis=1, return_inverse=True)
+        self.states = self.tree.grow(*edges.tolist())[new]
+        self.nodes, self.count = self.count + new, self.count + edges.shape[1]
+
+
+class _Rows:
+    def __init__(self, model: FastEngine, prompts: Sequence[Row], length: int) -> None:
+        tree, states, paths = model.cached(prompts, 0)
+        self.model, self.cache = model, RowCache(tree, paths, length)
+        self.states = states[to_device([path[-1] for path in paths], states.device)]
+
+    def keep(self, rows: Tensor) -> None:
+        self.cache.keep(rows)
+
+    def feed(self, tokens: Tensor) -> None:
+        self.states = self.model.forward(tokens, self.cache.add())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import islice, zip_longest
+from itertools import count, islice
 
 import numpy as np
 import regex
@@ -15,14 +15,17 @@ from leakgauge.pipeline.inference.choice import choose_engine
 from leakgauge.pipeline.inference.grammar import Grammar
 from leakgauge.pipeline.inference.scores import Reading, Score
 from leakgauge.pipeline.inference.search import SearchRules
+from leakgauge.pipeline.inference.trie import shared_start
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
-from leakgauge.pipeline.models.windows import cut, predicted_tokens
+from leakgauge.pipeline.models.windows import cut
 from leakgauge.runtime import batching, distributed
 from leakgauge.runtime.hardware import Hardware
 
 # A search takes a token that it was told is unlikely to have this share of its chance.
 UNLIKELY = 0.1
+# So much text is tokenised at a time for ranking. Most of it is shared starts.
+CHARS_A_BATCH_TOKEN = 256
 
 
 class LanguageModel:
@@ -31,6 +34,7 @@ class LanguageModel:
     def __init__(self, network: Network, encoder: Encoder, hardware: Hardware) -> None:
         self.model, self.encoder, self.hardware = choose_engine(network, hardware), encoder, hardware
         self.query_tokens = 0
+        self._alphabets: dict[str, torch.Tensor] = {}
 
     @cached_property
     def vocabulary(self) -> list[str]:
@@ -48,8 +52,7 @@ class LanguageModel:
         by_window = iter(
             batching.map_batches(
                 lambda batch: scoring.token_statistics(self.model, [windows[index] for index in batch]),
-                [len(window) for window in windows],
-                self.hardware.batch_tokens,
+                scoring.batches(self.model, windows, distributed.on_leader(self._cached_tokens)),
                 "scoring",
             )
         )
@@ -64,14 +67,9 @@ class LanguageModel:
             self.query_tokens += len(losses)
         return readings
 
-    def score_variants(self, groups: Sequence[Sequence[str]], whole: bool = True) -> list[list[Score]]:
-        """Fast where the texts of a group begin alike. A text that is not `whole` is a prompt.
-
-        Each text is tokenised whole, since " Anna" and "Anna" are different tokens.
-        """
-        scores = distributed.spread(partial(self._score_group, whole=whole), groups, "ranking")
-        self.query_tokens += sum(score.tokens for group in scores for score in group)
-        return scores
+    def score_variants(self, groups: Sequence[Sequence[str]]) -> list[list[Score]]:
+        """Each text is tokenised whole, since " Anna" and "Anna" are different tokens."""
+        return self._scored(groups, whole=True)
 
     def losses_after(self, prefixes: Sequence[str], endings: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """−log P(ending | prefix) for each of a prefix's endings. A space between them is the ending's."""
@@ -81,7 +79,7 @@ class LanguageModel:
         ]
         return [
             np.array([score.loss - scores[0].loss for score in scores[1:]])
-            for scores in self.score_variants(groups, whole=False)
+            for scores in self._scored(groups, whole=False)
         ]
 
     def sample(self, prompts: Sequence[str], n: int, tokens: int, top_k: int, seed: int) -> list[list[str]]:
@@ -93,15 +91,11 @@ class LanguageModel:
             lambda batch: sampling.continue_prompts(
                 self.model, [rows[index] for index in batch], uniforms[batch], top_k, *stops
             ),
-            # A row's logits take as much memory as a few tokens' cache.
-            [len(row) + tokens + 8 for row in rows],
-            distributed.on_leader(self._cached_tokens),
+            self._batches([len(row) + tokens for row in rows], self.model.mixes_lengths),
             "sampling",
-            self.model.pads_prompts,
         )
         self.query_tokens += sum(map(len, samples))
-        texts = [self._decode_after(row[-1], sample) for row, sample in zip(rows, samples, strict=True)]
-        return [texts[at : at + n] for at in range(0, len(texts), n)]
+        return [self._decode_after(rows[at][-1], samples[at : at + n]) for at in range(0, len(rows), n)]
 
     def search(
         self,
@@ -126,18 +120,21 @@ class LanguageModel:
                 rules,
                 budget,
             ),
-            # A round gathers one layer's keys and values for each node, and holds its logits.
-            [budget + 2 * len(row) + width * (len(row) // 4 + 16) for row in rows],
-            distributed.on_leader(self._cached_tokens),
+            # Apart from its nodes, a round gathers one layer's keys and values for those that it adds.
+            self._batches([budget + len(row) + width * (len(row) // 16 + 4) for row in rows]),
             "searching",
         )
         self.query_tokens += len(rows) * budget
         return [self._spelt(row[-1], each) for row, each in zip(rows, found, strict=True)]
 
     def _rules(self, grammar: Grammar, unlikely: Sequence[int]) -> SearchRules:
-        alphabet, shape = regex.compile(grammar.alphabet), regex.compile(f" ?(?:{grammar.shape})")
-        allowed = torch.tensor([bool(token and alphabet.fullmatch(token)) for token in self.vocabulary])
-        inside = allowed & torch.tensor([token[-1:].isalnum() for token in self.vocabulary])
+        if grammar.alphabet not in self._alphabets:
+            fits = regex.compile(grammar.alphabet).fullmatch
+            self._alphabets[grammar.alphabet] = torch.tensor(
+                [(bool(token and fits(token)), token[-1:].isalnum()) for token in self.vocabulary]
+            )
+        allowed, ends_in_word = self._alphabets[grammar.alphabet].T
+        inside, shape = allowed & ends_in_word, regex.compile(f" ?(?:{grammar.shape})")
         weights, device = allowed.float(), self.hardware.device
         weights[list(unlikely)] *= UNLIKELY
         match = partial(shape.fullmatch, partial=True)
@@ -152,9 +149,9 @@ class LanguageModel:
         return joined[len(word)] if joined[: len(word)] == word and len(joined) > len(word) else None
 
     def _spelt(self, previous: int, found: Sequence[tuple[Sequence[int], float]]) -> dict[str, float]:
-        texts: dict[str, float] = {}
-        for ids, score in sorted(found, key=lambda each: -each[1]):
-            texts.setdefault(self._decode_after(previous, list(ids)).strip(), score)
+        found, texts = sorted(found, key=lambda each: -each[1]), dict[str, float]()
+        for text, (_, score) in zip(self._decode_after(previous, [ids for ids, _ in found]), found, strict=True):
+            texts.setdefault(text.strip(), score)
         return {text: score for text, score in texts.items() if "\ufffd" not in text}
 
     def _starts(self, prompts: Sequence[str], tokens: int) -> list[tuple[int, ...]]:
@@ -163,29 +160,44 @@ class LanguageModel:
             raise LeakgaugeError(f"An attack's `tokens` must be below the model's {self.encoder.context}.")
         return [tuple(ids[-room:]) for ids in self.encoder.prompts(prompts)]
 
-    def _score_group(self, texts: Sequence[str], whole: bool) -> list[Score]:
-        if not texts:
-            return []
-        rows = self.encoder.ids(texts) if whole else self.encoder.prompts(texts)
-        units = [list(cut(row, self.encoder.context)) for row in rows]
-        totals = np.zeros(len(units))
-        for windows in zip_longest(*units):
-            distinct = list(dict.fromkeys(map(tuple, filter(None, windows))))
-            losses = dict(
-                zip(distinct, scoring.summed_losses(self.model, list(map(list, distinct))), strict=True)
-            )
-            totals += [losses[tuple(window)] if window else 0.0 for window in windows]
-        return [
-            Score(float(total), predicted_tokens(unit)) for total, unit in zip(totals, units, strict=True)
-        ]
+    def _scored(self, groups: Sequence[Sequence[str]], whole: bool) -> list[list[Score]]:
+        sizes = [sum(map(len, group)) for group in groups]
+        scores = batching.map_batches(
+            lambda batch: self._score_groups([groups[index] for index in batch], whole),
+            batching.by_total(sizes, CHARS_A_BATCH_TOKEN * self.hardware.batch_tokens),
+            "ranking",
+        )
+        self.query_tokens += sum(score.tokens for group in scores for score in group)
+        return scores
 
-    def _decode_after(self, previous: int, ids: list[int]) -> str:
+    def _score_groups(self, groups: Sequence[Sequence[str]], whole: bool) -> list[list[Score]]:
+        """Texts that are not `whole` are prompts, and the start that a group's prompts share has no loss."""
+        encode, context = self.encoder.ids if whole else self.encoder.prompts, self.encoder.context
+        rows, owners, windows, given = list[list[int]](), [], [], []
+        for group in map(encode, filter(None, groups)):
+            shared = 0 if whole else max(shared_start(min(group), max(group)) - 1, 0)
+            for owner, row in enumerate(group, len(rows)):
+                for start, window in zip(count(0, context), cut(row, context)):
+                    if shared - start < len(window) - 1:
+                        owners.append(owner)
+                        windows.append(window)
+                        given.append(max(shared - start, 0))
+            rows += group
+        losses = scoring.summed_losses(self.model, windows, self._cached_tokens(), given)
+        totals = np.bincount(np.array(owners, int), losses, len(rows)).tolist()
+        scores = map(Score, totals, (len(row) - 1 for row in rows))
+        return [list(islice(scores, len(group))) for group in groups]
+
+    def _batches(self, cached: Sequence[int], pad: bool = True) -> list[list[int]]:
+        return batching.by_length(cached, distributed.on_leader(self._cached_tokens), pad)
+
+    def _decode_after(self, previous: int, rows: Sequence[Sequence[int]]) -> list[str]:
         """Some tokenizers drop a space at the very start, which would glue a sample to its prompt."""
-        before, whole = self.encoder.tokenizer.decode([[previous], [previous, *ids]])
-        return whole[len(before) :]
+        before, *texts = self.encoder.tokenizer.decode([[previous], *([previous, *ids] for ids in rows)])
+        return [text[len(before) :] for text in texts]
 
     def _cached_tokens(self) -> int:
-        """How many tokens' keys and values one batch of samples may hold."""
+        """How many tokens' keys and values one batch may hold."""
         config = self.model.config
         token_bytes = 2 * config.num_hidden_layers * config.hidden_size * self.hardware.dtype.itemsize
         return min(24 * self.hardware.batch_tokens, self.hardware.batch_bytes() // (2 * token_bytes))

@@ -1,22 +1,26 @@
 """Top-k sampling that does no work for finished rows, and none twice for a shared prompt."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.engine import Engine, Prompt
+from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.inference.trie import Row
+from leakgauge.runtime.hardware import to_device
 
 # Dropping rows copies the cache, so wait until this share of them has finished.
 FINISHED_SHARE = 1 / 8
-TOP_K_BLOCK = 64
+# Looking for finished rows means waiting for the device.
+GPU_TOKENS_A_WAIT = 16
 ENDED = -1
 
 
 @torch.inference_mode()
 def continue_prompts(
-    model: Engine, prompts: Sequence[Prompt], uniforms: np.ndarray, top_k: int, *stops: int
+    model: Engine, prompts: Sequence[Row], uniforms: np.ndarray, top_k: int, *stops: int
 ) -> list[list[int]]:
     """A continuation of each prompt, cut before any of the `stops`.
 
@@ -24,22 +28,25 @@ def continue_prompts(
     """
     device, length = model.hardware.device, uniforms.shape[1]
     decoder = model.decoder(prompts, length)
-    draws = torch.from_numpy(uniforms).to(device, torch.float32)
+    draws = to_device(uniforms.astype(np.float32), device)
     output = torch.full((len(prompts), length + 1), ENDED, device=device)
-    endings = torch.tensor(stops, device=device)
+    endings = to_device(stops, device)
     rows = torch.arange(len(prompts), device=device)
     running = torch.ones_like(rows, dtype=torch.bool)
 
     for place in range(length):
-        tokens = draw_from_top_k(decoder.logits, draws[rows, place], top_k)
-        running &= ~torch.isin(tokens, endings)
+        blocks = model.logits(decoder.states), draws[rows, place].split(model.hardware.softmax_rows)
+        tokens = torch.cat([draw_from_top_k(*block, top_k) for block in zip(*blocks, strict=True)])
+        running &= (tokens[:, None] != endings).all(1)
         output[rows, place] = tokens.where(running, ENDED)
-        if place == length - 1 or not running.any():
+        if place == length - 1:
             break
-        if (~running).sum() >= FINISHED_SHARE * len(rows):
-            kept = running.nonzero()[:, 0]
-            decoder.keep(kept)
-            rows, tokens, running = rows[kept], tokens[kept], running[kept]
+        if not model.hardware.on_gpu or (place + 1) % GPU_TOKENS_A_WAIT == 0:
+            if not len(kept := running.nonzero()[:, 0]):
+                break
+            if len(kept) <= (1 - FINISHED_SHARE) * len(rows):
+                decoder.keep(kept)
+                rows, tokens, running = rows[kept], tokens[kept], running[kept]
         decoder.feed(tokens)
     return [row[: row.index(ENDED)] for row in output.tolist()]
 
@@ -52,15 +59,15 @@ def draw_from_top_k(logits: Tensor, uniforms: Tensor, k: int) -> Tensor:
 
 
 def largest(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`topk`, faster on a vocabulary: the k largest lie in the k blocks with the largest maxima."""
+    """`topk`, faster on a vocabulary: folded into a grid, the k largest lie in the k columns with the largest
+    maxima. The two choices are then each among about √(k × size)."""
     rows, size = logits.shape
-    whole = size - size % TOP_K_BLOCK
-    if whole < k * TOP_K_BLOCK:
+    if (height := math.isqrt(size // k)) < 2:
         return logits.topk(k)
-    blocks = logits[:, :whole].unflatten(1, (-1, TOP_K_BLOCK)).amax(-1).topk(k).indices
-    inside = blocks[:, :, None] * TOP_K_BLOCK + torch.arange(TOP_K_BLOCK, device=logits.device)
-    places = torch.cat(
-        [inside.flatten(1), torch.arange(whole, size, device=logits.device).expand(rows, -1)], 1
-    )
+    width, places = size // height, torch.arange(size, device=logits.device)
+    grid = logits[:, : height * width].unflatten(1, (height, width))
+    columns = grid.amax(1).topk(k, sorted=False).indices
+    inside = columns[:, None] + places[: height * width : width, None]
+    places = torch.cat([inside.flatten(1), places[height * width :].expand(rows, -1)], 1)
     values, picked = logits.gather(1, places).topk(k)
     return values, places.gather(1, picked)

@@ -1,8 +1,6 @@
-"""Token losses of windows, and of texts that begin alike."""
+"""Figures for the predicted tokens of windows."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,67 +8,64 @@ from torch import Tensor
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference.engine import Engine
-from leakgauge.pipeline.inference.fast_engine import FastEngine
 from leakgauge.pipeline.models.windows import Window
-from leakgauge.runtime import batching
+from leakgauge.runtime.hardware import to_device
+
+Measure = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""From a block of log-probabilities, and the row and the token of each prediction in it."""
 
 
-def token_losses(model: Engine, windows: Sequence[Window], **caching: Any) -> list[np.ndarray]:
-    return _by_token(_losses, model, windows, **caching)
+def batches(model: Engine, windows: Sequence[Window], cached_tokens: int) -> list[list[int]]:
+    return model.batches([tuple(window[:-1]) for window in windows], cached_tokens)
+
+
+def summed_losses(
+    model: Engine, windows: Sequence[Window], cached_tokens: int, given: Sequence[int] = ()
+) -> np.ndarray:
+    """Each window's total loss, leaving out so many predictions at its start as are `given`."""
+    totals = np.zeros(len(windows))
+    for batch in batches(model, windows, cached_tokens):
+        skipped = [given[at] if given else 0 for at in batch]
+        totals[batch] = [x.sum() for x in _by_token(_losses, model, [windows[at] for at in batch], skipped)]
+    return totals
 
 
 def token_statistics(model: Engine, windows: Sequence[Window]) -> list[np.ndarray]:
-    return _by_token(_statistics, model, windows)
-
-
-@torch.inference_mode()
-def summed_losses(model: Engine, windows: Sequence[Window]) -> np.ndarray:
-    """Each window's total loss. On the fast engine, what all of them begin with goes through it once."""
-    totals = np.zeros(len(windows))
-    if not isinstance(model, FastEngine):
-        for batch in batching.by_length(list(map(len, windows)), model.hardware.batch_tokens):
-            totals[batch] = [losses.sum() for losses in token_losses(model, [windows[i] for i in batch])]
-        return totals
-    columns = zip(*(window[:-1] for window in windows), strict=False)
-    shared = max(sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns)), 1)
-    # The last shared token predicts the first that differs, so it belongs to the tails.
-    head, tails = windows[0][:shared], [window[shared - 1 :] for window in windows]
-
-    prefix = model.new_cache(shared)
-    totals += token_losses(model, [head], cache=prefix)[0].sum() if shared > 1 else 0.0
-    # A copy of the prefix's cache costs memory too, though far less than a new token does.
-    for batch in batching.by_length([len(tail) + shared // 8 for tail in tails], model.hardware.batch_tokens):
-        cache = model.new_cache(shared + len(tails[batch[0]]))
-        for copy, layer in zip(cache.layers, prefix.layers, strict=True):
-            if layer.is_initialized:
-                copy.update(*(x.expand(len(batch), -1, -1, -1) for x in (layer.keys, layer.values)))
-        totals[batch] += [x.sum() for x in token_losses(model, [tails[i] for i in batch], cache=cache)]
-    return totals
+    """Of one of the `batches`."""
+    return _by_token(_statistics, model, windows, len(windows) * [0])
 
 
 @torch.inference_mode()
 def _by_token(
-    measure: Callable[[Tensor, Tensor], Tensor], model: Engine, windows: Sequence[Window], **caching: Any
+    measure: Measure, model: Engine, windows: Sequence[Window], given: Sequence[int]
 ) -> list[np.ndarray]:
-    """A figure for each predicted token, in one forward pass. A causal model never sees the padding."""
-    ids, real = batching.padded(windows, model.hardware.device)
-    predicted = real[:, 1:]
-    targets = ids[:, 1:][predicted].split(model.hardware.softmax_rows)
-    figures = torch.cat(list(map(measure, model.logits(ids[:, :-1], predicted, **caching), targets)))
-    if not figures.isfinite().all():
+    """Windows that share a state share its softmax."""
+    states, places = model.read([tuple(window[:-1]) for window in windows])
+    places = [own[start:] for own, start in zip(places, given, strict=True)]
+    tokens = np.concatenate([window[start + 1 :] for window, start in zip(windows, given, strict=True)])
+    wanted, rows = np.unique(np.concatenate(places), return_inverse=True)
+    order, block = rows.argsort(kind="stable"), model.hardware.softmax_rows
+    counts = np.bincount(rows // block).tolist()
+    blocks = zip(
+        model.logits(states[to_device(wanted, states.device)]),
+        *(to_device(x[order], states.device).split(counts) for x in (rows % block, tokens)),
+        strict=True,
+    )
+    measured = torch.cat([measure(logits.float().log_softmax(-1), *where) for logits, *where in blocks])
+    figures = measured.cpu().double().numpy()[order.argsort()]
+    if not np.isfinite(figures).all():
         raise LeakgaugeError("The model's scores are not finite. Train it again with a lower learning rate.")
-    return np.split(figures.double().cpu().numpy(), np.cumsum([len(window) - 1 for window in windows[:-1]]))
+    return np.split(figures, np.cumsum(list(map(len, places[:-1]))))
 
 
-def _losses(logits: Tensor, targets: Tensor) -> Tensor:
-    return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
+def _losses(logs: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+    return -logs[rows, tokens]
 
 
-def _statistics(logits: Tensor, targets: Tensor) -> Tensor:
+def _statistics(logs: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
     """[tokens, 3]: the loss; the log-probability, standardised by its mean and deviation under the model's
     own distribution (Zhang et al. 2024); and 1 if no token is likelier."""
-    logs = logits.float().log_softmax(-1)
-    own, weighted = logs.gather(1, targets[:, None])[:, 0], logs.exp().mul_(logs)
+    own, weighted = logs[rows, tokens], logs.exp().mul_(logs)
     mean = weighted.sum(1)
-    variance = (weighted.mul_(logs).sum(1) - mean.square()).clamp(min=1e-8)
-    return torch.stack([-own, (own - mean) / variance.sqrt(), own >= logs.amax(1)], 1)
+    deviation = (weighted.mul_(logs).sum(1) - mean.square()).clamp(min=1e-8).sqrt()
+    return torch.stack([-own, (own - mean[rows]) / deviation[rows], own >= logs.amax(1)[rows]], 1)

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from leakgauge.pipeline.inference.engine import Engine, Prompt
+from leakgauge.pipeline.inference.engine import Engine
 from leakgauge.pipeline.inference.sampling import largest
+from leakgauge.pipeline.inference.trie import Row
+from leakgauge.runtime.hardware import to_device
 
 # Of each node but the first, only this many children are ever tried.
 MAX_CHILDREN = 256
@@ -36,8 +39,8 @@ class _Node(NamedTuple):
     ids: tuple[int, ...]
     text: str
     score: float
-    children: list[int]
-    steps: list[float]
+    children: np.ndarray
+    steps: np.ndarray
 
 
 def nodes_a_round(budget: int, max_tokens: int) -> int:
@@ -47,7 +50,7 @@ def nodes_a_round(budget: int, max_tokens: int) -> int:
 
 @torch.inference_mode()
 def search(
-    model: Engine, prompts: Sequence[Prompt], follows: Sequence[int | None], rules: SearchRules, budget: int
+    model: Engine, prompts: Sequence[Row], follows: Sequence[int | None], rules: SearchRules, budget: int
 ) -> list[list[tuple[tuple[int, ...], float]]]:
     """For each prompt, what `budget` tokens find, with the log-probability that it comes and then ends.
 
@@ -56,14 +59,14 @@ def search(
     tree = model.tree(prompts, budget * len(prompts))
     frontiers, left = [_Frontier(rules) for _ in prompts], len(prompts) * [budget]
     found: list[list[tuple[tuple[int, ...], float]]] = [[] for _ in prompts]
-    for row, (children, steps, _) in enumerate(_expanded(model, tree.logits, follows, rules, budget)):
+    for row, (children, steps, _) in enumerate(_expanded(model, tree.states, follows, rules, budget)):
         frontiers[row].add(_Node(row, (), "", 0.0, children, steps))
 
     number, width = len(prompts), nodes_a_round(budget, rules.max_tokens)
     while chosen := [(row, *c) for row, f in enumerate(frontiers) for c in f.pop(min(width, left[row]))]:
-        logits = tree.grow([parent.number for _, parent, *_ in chosen], [token for _, _, token, *_ in chosen])
+        states = tree.grow([parent.number for _, parent, *_ in chosen], [token for _, _, token, *_ in chosen])
         expanded = _expanded(
-            model, logits, [follows[row] for row, *_ in chosen], rules, min(budget, MAX_CHILDREN)
+            model, states, [follows[row] for row, *_ in chosen], rules, min(budget, MAX_CHILDREN)
         )
         for (row, parent, token, score, match), (children, steps, end) in zip(chosen, expanded, strict=True):
             node = _Node(number, (*parent.ids, token), match.string, score, children, steps)
@@ -83,31 +86,32 @@ class _Frontier:
         self.heap: list[tuple[float, _Node, int]] = []
 
     def add(self, node: _Node, rank: int = 0) -> None:
-        if rank < len(node.steps) and node.steps[rank] > -torch.inf:
-            heapq.heappush(self.heap, (-node.score - node.steps[rank], node, rank))
+        if rank < len(node.steps) and (step := node.steps.item(rank)) > -np.inf:
+            heapq.heappush(self.heap, (-node.score - step, node, rank))
 
     def pop(self, count: int) -> Iterator[tuple[_Node, int, float, Any]]:
         """The best children that could still become a whole value."""
         while count and self.heap:
             cost, parent, rank = heapq.heappop(self.heap)
             self.add(parent, rank + 1)
-            if match := self.rules.match(parent.text + self.rules.vocabulary[token := parent.children[rank]]):
+            token = parent.children.item(rank)
+            if match := self.rules.match(parent.text + self.rules.vocabulary[token]):
                 count -= 1
                 yield parent, token, -cost, match
 
 
 def _expanded(
-    model: Engine, logits: Tensor, follows: Sequence[int | None], rules: SearchRules, count: int
-) -> Iterator[tuple[list[int], list[float], float]]:
+    model: Engine, states: Tensor, follows: Sequence[int | None], rules: SearchRules, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
     """Each row's best next tokens, their weighted log-probabilities, and that of its ending here."""
-    rows = model.hardware.softmax_rows
-    known = torch.tensor([-1 if token is None else token for token in follows], device=logits.device)
-    for block, ends in zip(logits.split(rows), known.split(rows), strict=True):
-        chances = block.float().softmax(-1)
+    known = to_device([-1 if token is None else token for token in follows], states.device)
+    blocks = []
+    for logits, ends in zip(model.logits(states), known.split(model.hardware.softmax_rows), strict=True):
+        chances = logits.float().softmax(-1)
         ending = chances.gather(1, ends.clamp(min=0)[:, None])[:, 0].where(
             ends >= 0, 1 - chances @ rules.inside
         )
         best, tokens = largest(chances.mul_(rules.weights), min(count, chances.shape[1]))
-        yield from zip(
-            tokens.tolist(), best.log().tolist(), ending.clamp(min=1e-9).log().tolist(), strict=True
-        )
+        blocks.append((tokens, best.log(), ending.clamp(min=1e-9).log()))
+    children, steps, endings = (torch.cat(part).cpu().numpy() for part in zip(*blocks, strict=True))
+    return zip(children, steps, endings.tolist(), strict=True)

@@ -1,5 +1,7 @@
 """The output layer and its softmax, without ever holding a batch's logits in fp32."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -18,18 +20,23 @@ class Head:
     def __init__(self, layer: nn.Linear, hardware: Hardware) -> None:
         self.weight = torch.empty_like(layer.weight, dtype=hardware.dtype)
         mean = layer.weight.mean(0)
-        for centred, rows in zip(self.weight.split(1024), layer.weight.split(1024), strict=True):
-            centred.copy_(rows - mean)
+        for centred, rows in zip(*(x.split(hardware.batch_tokens) for x in (self.weight, layer.weight)), strict=True):
+            torch.sub(rows, mean, out=centred)
         bias = None if layer.bias is None else (layer.bias - layer.bias.mean()).to(hardware.dtype)
         self.logits = FixedLinear(self.weight, bias)
-        self.block = hardware.softmax_rows
+        self.hardware = hardware
+
+    def blocks(self, hidden: Tensor) -> Iterator[Tensor]:
+        """The logits, `softmax_rows` at a time."""
+        for rows in hidden.split(self.hardware.head_rows):
+            yield from self.logits(rows).split(self.hardware.softmax_rows)
 
     def errors(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's loss, and its gradient with respect to the logits: softmax − one-hot."""
-        errors, losses = self.logits(hidden), []
-        for block, wanted in zip(errors.split(self.block), targets[:, None].split(self.block), strict=True):
-            chances = block.float().softmax(-1)
-            chance = chances.gather(1, wanted)
-            block.copy_(chances.scatter_(1, wanted, chance - 1))
-            losses.append(-chance.clamp(min=torch.finfo(chance.dtype).tiny).log())
-        return torch.cat(losses)[:, 0], errors
+        errors, chances = self.weight.new_empty(len(hidden), len(self.weight)), []
+        parts = (x.split(self.hardware.softmax_rows) for x in (errors, targets[:, None]))
+        for logits, block, wanted in zip(self.blocks(hidden), *parts, strict=True):
+            softmax = logits.softmax(-1, torch.float32)
+            chances.append(softmax.gather(1, wanted))
+            block.copy_(softmax.scatter_(1, wanted, chances[-1] - 1))
+        return -torch.cat(chances)[:, 0].clamp(min=torch.finfo(torch.float32).tiny).log(), errors

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -75,15 +75,12 @@ def evaluating(network: Network) -> Iterator[None]:
         network.train(training)
 
 
-@contextmanager
-def attention(network: Network, implementation: str) -> Iterator[bool]:
-    """Attend by this implementation inside the block. It yields False if the network keeps to its own."""
-    usual = network.config._attn_implementation  # it has a public setter, but no getter
+def set_attention(network: Network, implementation: str, undo: ExitStack) -> bool:
+    """Attend by this implementation until `undo` closes. False if the network keeps to its own."""
+    # It has a public setter, but no getter.
+    undo.callback(network.set_attn_implementation, network.config._attn_implementation)
     network.set_attn_implementation(implementation)
-    try:
-        yield network.config._attn_implementation == implementation
-    finally:
-        network.set_attn_implementation(usual)
+    return network.config._attn_implementation == implementation
 
 
 def trainable(network: Network) -> dict[str, nn.Parameter]:

@@ -17,10 +17,15 @@ def made_up_tokens(network: Network, length: int, rows: int = 1) -> Tensor:
     return ids.to(network.device)
 
 
+def reaches(network: Network) -> set[int]:
+    """The sizes of the model's sliding windows."""
+    sizes = (value for name, value in vars(text_config(network)).items() if _REACH.fullmatch(name))
+    return {size for size in sizes if type(size) is int and size > 0}
+
+
 def beyond_local_attention(network: Network) -> int:
     """A length at which a sliding window, if the model has one, hides some tokens."""
-    reaches = (value for name, value in vars(text_config(network)).items() if _REACH.fullmatch(name))
-    return 12 + max((n for n in reaches if type(n) is int and 0 < n < MAX_PROBE_TOKENS), default=0) * 9 // 8
+    return 12 + max((size for size in reaches(network) if size < MAX_PROBE_TOKENS), default=0) * 9 // 8
 
 
 def own_logits(network: Network, ids: Tensor) -> Tensor:

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from leakgauge.pipeline.privacy.noise import add_gaussian
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
-NOISE_BLOCK = 2**18
 # Adaptive clipping: the share of each step's 1 / σ² that its count takes, and how fast the norm follows.
 COUNT_SHARE, CLIP_RATE = 0.05, 0.2
 CLIP_RANGE = 1e4
@@ -56,30 +54,7 @@ class Mechanism:
         return min(max(moved, plan.clip_norm / CLIP_RANGE), plan.clip_norm * CLIP_RANGE)
 
     def add_noise(self, flat: Tensor) -> None:
-        """Add N(0, σ²C²) to every coordinate, with an independent stream for each block and thread."""
+        """Add N(0, σ²C²) to each coordinate that is this process's to noise."""
         share = 1 - COUNT_SHARE if self.plan.clipping == "adaptive" else 1
         deviation = self.plan.noise_at(self.step) * self.clip_norm / math.sqrt(share)
-
-        def fill(block: Tensor, stream: np.random.Generator) -> None:
-            noise = gaussian(stream, len(block), deviation)
-            if block.is_cpu:
-                np.add(block.numpy(), noise, out=block.numpy())  # torch would start threads of its own
-            else:
-                block += torch.from_numpy(noise).to(block.device)
-
-        blocks = flat.split(NOISE_BLOCK)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(pool.map(fill, blocks, self._noise.spawn(len(blocks))))
-
-
-def gaussian(stream: np.random.Generator, count: int, deviation: float) -> np.ndarray:
-    """Box-Muller in fp32, which vectorises where numpy's own sampler does not.
-
-    The radius comes from 63 random bits and so reaches 9.3 deviations. From an fp32 uniform it would stop at
-    5.8, and an output beyond the noise's reach gives a record away.
-    """
-    pairs = (count + 1) // 2
-    uniform = stream.integers(1, 2**63, pairs).astype(np.float32) * 2.0**-63
-    radius = deviation * np.sqrt(-2 * np.log(uniform))
-    angle = 2 * np.pi * stream.random(pairs, dtype=np.float32)
-    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]
+        add_gaussian(flat, deviation, self._noise)

@@ -6,11 +6,11 @@ import torch
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.clipping.dropout import unit_bytes
-from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.clipping.interface import Clipper, Footprint
 from leakgauge.pipeline.models.networks import trainable
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens
 from leakgauge.pipeline.privacy.mechanism import Mechanism
-from leakgauge.runtime import batching, distributed
+from leakgauge.runtime import distributed
 from leakgauge.runtime.hardware import is_out_of_memory
 
 
@@ -37,12 +37,12 @@ class GradientAccumulator:
             self.clipper.automatic = mechanism.plan.clipping == "automatic"
             self.clipper.secret = mechanism.draw_secret()
         loss = self.add_up(distributed.my_share(sorted(batch, key=predicted_tokens)))
-        if mechanism and distributed.leads():
+        if mechanism:
             mechanism.add_noise(self.flat)
         distributed.add_up(self.flat)
         self.flat /= divisor
         if mechanism and mechanism.plan.clipping == "adaptive":
-            balance = sum(distributed.gather(self.clipper.balance))
+            balance = sum(distributed.gather(float(self.clipper.balance)))
             mechanism.clip_norm = distributed.on_leader(mechanism.next_clip_norm, balance)
         return sum(distributed.gather(loss))
 
@@ -53,9 +53,7 @@ class GradientAccumulator:
         """
         footprints = [self.clipper.footprint(unit) for unit in units]
         while True:
-            microbatches = batching.by_length(
-                footprints, 0 if self.clipper.isolated else self.microbatch_bytes
-            )
+            microbatches = _microbatches(footprints, 0 if self.clipper.isolated else self.microbatch_bytes)
             self.flat.zero_()
             self.clipper.balance = 0.0
             try:
@@ -63,19 +61,13 @@ class GradientAccumulator:
                     return sum(
                         self._add([units[index] for index in microbatch]) for microbatch in microbatches
                     )
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
             if len(microbatches) == len(units):
                 raise LeakgaugeError("One record alone does not fit in memory. Use a smaller model or LoRA.")
-            self.microbatch_bytes = (
-                max(
-                    len(microbatch) * footprints[microbatch[0]]
-                    for microbatch in microbatches
-                    if len(microbatch) > 1
-                )
-                // 2
-            )
+            shared = ([footprints[index] for index in each] for each in microbatches if len(each) > 1)
+            self.microbatch_bytes = max(map(_bytes, shared)) // 2
 
     def _add(self, microbatch: Sequence[Unit]) -> float:
         if self.clipper.isolated and self.clipper.secret:
@@ -87,3 +79,21 @@ class GradientAccumulator:
             raise LeakgaugeError("The training loss is no longer finite. Lower train.learning_rate.")
         # A unit that is not finite counts as zero, and must not take its neighbours with it.
         return sum(self._add([unit]) for unit in microbatch) if len(microbatch) > 1 else 0.0
+
+
+def _microbatches(footprints: Sequence[Footprint], budget: int) -> list[list[int]]:
+    """Indices, largest first, so that units of similar length go together. An oversized one goes alone."""
+    microbatches: list[list[int]] = []
+    packed = padded = 0
+    for index in sorted(range(len(footprints)), key=footprints.__getitem__, reverse=True):
+        own = footprints[index]
+        packed, padded = packed + own.packed, max(padded, own.padded)
+        if not microbatches or packed + (len(microbatches[-1]) + 1) * padded > budget:
+            microbatches.append([])
+            packed, padded = own
+        microbatches[-1].append(index)
+    return microbatches
+
+
+def _bytes(footprints: Sequence[Footprint]) -> int:
+    return sum(each.packed for each in footprints) + len(footprints) * max(each.padded for each in footprints)

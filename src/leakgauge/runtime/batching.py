@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from leakgauge.runtime import distributed
+from leakgauge.runtime.hardware import to_device
 
 R = TypeVar("R")
 
@@ -25,23 +26,29 @@ def by_length(lengths: Sequence[int], budget: int, pad: bool = True) -> list[lis
     return batches
 
 
-def map_batches(
-    function: Callable[[list[int]], Sequence[R]],
-    lengths: Sequence[int],
-    budget: int,
-    label: str,
-    pad: bool = True,
-) -> list[R]:
+def by_total(sizes: Sequence[int], budget: int) -> list[list[int]]:
+    """Indices in batches, largest first, each with a sum within `budget`. An oversized one goes alone."""
+    batches: list[list[int]] = []
+    room = -1
+    for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+        if sizes[index] > room:
+            batches.append([])
+            room = budget
+        batches[-1].append(index)
+        room -= sizes[index]
+    return batches
+
+
+def map_batches(function: Callable[[list[int]], Sequence[R]], batches: list[list[int]], label: str) -> list[R]:
     """Call `function` on each batch of indices, across the processes. Results are in index order."""
-    batches = by_length(lengths, budget, pad)
     results: dict[int, R] = {}
     for batch, values in zip(batches, distributed.spread(function, batches, label), strict=True):
         results.update(zip(batch, values, strict=True))
-    return [results[index] for index in range(len(lengths))]
+    return [results[index] for index in range(len(results))]
 
 
-def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+def padded(rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """Token ids and a mask of the real ones. The mask comes from lengths, so a true EOS is never hidden."""
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-    ids = torch.nn.utils.rnn.pad_sequence(tensors, True, _NO_TOKEN, side).to(device)
+    ids = to_device(torch.nn.utils.rnn.pad_sequence(tensors, True, _NO_TOKEN), device)
     return ids.where(real := ids != _NO_TOKEN, 0), real

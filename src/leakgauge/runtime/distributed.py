@@ -1,6 +1,6 @@
 """The processes that torchrun or `accelerate launch` started, or this one alone.
 
-Every process runs the same code. The leader alone draws batches and noise, and writes files.
+Every process runs the same code. The leader alone draws batches, and writes files.
 """
 
 import os

@@ -3,7 +3,9 @@
 import ctypes
 import os
 import platform
+import re
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import torch
@@ -28,6 +30,8 @@ class Hardware:
         if device != "cpu" and torch.cuda.is_available():
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
             torch.cuda.set_device(chosen)
+            # cuDNN's attention builds a plan for each new shape, and every batch here has its own.
+            torch.backends.cuda.enable_cudnn_sdp(False)
             native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             chosen = torch.device("cpu")
@@ -38,12 +42,17 @@ class Hardware:
 
     @property
     def on_gpu(self) -> bool:
-        return self.device.type == "cuda"
+        return is_gpu(self.device)
 
     @property
     def batch_tokens(self) -> int:
         """Tokens per forward pass when nothing is trained."""
         return 16_384 if self.on_gpu else 1024
+
+    @property
+    def head_rows(self) -> int:
+        """Rows that go through the output layer at one time. On a CPU, more would outgrow its cache."""
+        return 16_384 if self.on_gpu else 256
 
     @property
     def softmax_rows(self) -> int:
@@ -71,8 +80,20 @@ class Hardware:
         return f"{name}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+def is_gpu(device: torch.device) -> bool:
+    """Every choice between a CPU's way and a GPU's asks here, so that the GPU's can be checked on a CPU."""
+    return device.type == "cuda"
+
+
+def to_device(values: Any, device: torch.device) -> torch.Tensor:
+    """An ordinary copy to a GPU would wait for all the work that is queued there."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only torch's caching allocator has a class for it. The driver and cuBLAS say it in words."""
+    said = re.search(r"can't allocate memory|out of memory|ALLOC(ATION)?_FAILED|bad_alloc", str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(said)
 
 
 def keep_freed_memory() -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from leakgauge.runtime import hardware
+
 # In fp32 on a CPU, a product as wide as a vocabulary is faster in blocks that stay in the cache.
 WIDE, BLOCK = 16_384, 512
 
@@ -17,7 +19,8 @@ class FixedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.dtype, self.bias = weight.dtype, bias
-        self.arranged = weight.is_cpu and weight.dtype == torch.bfloat16 and _onednn_has_bf16()
+        self.on_cpu = not hardware.is_gpu(weight.device)
+        self.arranged = self.on_cpu and weight.dtype == torch.bfloat16 and _onednn_has_bf16()
         self.weight = (
             torch.ops.mkldnn._reorder_linear_weight(weight.contiguous()) if self.arranged else weight
         )
@@ -26,7 +29,7 @@ class FixedLinear(nn.Module):
         inputs = inputs.to(self.dtype)
         if self.arranged:
             return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
-        if not inputs.is_cpu or inputs.ndim != 2 or len(self.weight) < WIDE:
+        if not self.on_cpu or inputs.ndim != 2 or len(self.weight) < WIDE:
             return nn.functional.linear(inputs, self.weight, self.bias)
         outputs = inputs.new_empty(len(inputs), len(self.weight))
         for columns, rows in zip(outputs.split(BLOCK, 1), self.weight.split(BLOCK), strict=True):

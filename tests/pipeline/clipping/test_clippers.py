@@ -95,13 +95,13 @@ def test_rounding_never_makes_a_norm_too_small(seed):
     torch.manual_seed(seed)
     left = (torch.randn(1, 32) + 0.02 * torch.randn(2, 32)).bfloat16()
     right = (torch.randn(1, 32) * torch.tensor([[1], [-1]])).bfloat16()
-    bound = OuterProducts([Outer(left, right)], Groups([2], CPU.device)).squared_norms()
+    bound = OuterProducts([Outer(left, right)], Groups([2], CPU)).squared_norms()
     assert bound >= (left.double().T @ right.double()).square().sum()
 
 
 def test_each_unit_takes_the_explicit_gradient_by_its_own_length():
     term = Outer(torch.ones(44, 16), torch.ones(44, 16))
-    assert OuterProducts([term], Groups([40, 4], CPU.device)).long_units == 1
+    assert OuterProducts([term], Groups([40, 4], CPU)).long_units == 1
 
 
 class Gain(torch.nn.Module):

@@ -3,7 +3,8 @@ import pytest
 import torch
 from scipy import stats
 
-from leakgauge.pipeline.privacy.mechanism import NOISE_BLOCK, Mechanism, gaussian
+from leakgauge.pipeline.privacy.mechanism import Mechanism
+from leakgauge.pipeline.privacy.noise import CPU_BLOCK, add_box_muller
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
 PLAN = PrivacyPlan(units=50, batch_size=7, steps=1, clip_norm=0.5, noise_multiplier=3.0, delta=1e-5)
@@ -26,7 +27,7 @@ def test_batch_sizes_are_binomial_and_every_unit_has_the_same_chance():
     )
 
 
-def test_the_noise_is_gaussian_with_the_planned_deviation_out_into_the_tails():
+def test_the_noise_is_gaussian_with_the_planned_deviation_out_into_the_tails(either_way):
     standard = noise(Mechanism(PLAN, test_seed=0), 4_000_001) / 1.5
     assert stats.kstest(standard, "norm").pvalue > 0.001
     assert standard.std() == pytest.approx(1, abs=0.002)
@@ -34,23 +35,17 @@ def test_the_noise_is_gaussian_with_the_planned_deviation_out_into_the_tails():
 
 
 def test_the_noise_reaches_beyond_nine_deviations():
-    class Extreme:
-        def integers(self, low, high, size):
-            return np.full(size, low)
-
-        def random(self, size, dtype):
-            return np.zeros(size, dtype)
-
-    assert gaussian(Extreme(), 1, 1.0)[0] > 9
+    add_box_muller(block := torch.zeros(1), torch.zeros(2, 1, dtype=torch.int64), 1.0)
+    assert 9 < block.item() < 10
 
 
-def test_halves_blocks_and_steps_of_noise_are_independent():
+def test_halves_blocks_and_steps_of_noise_are_independent(either_way):
     mechanism = Mechanism(PLAN, test_seed=0)
-    parts = np.concatenate([noise(mechanism, 2 * NOISE_BLOCK) for _ in range(2)]).reshape(8, -1)
+    parts = np.concatenate([noise(mechanism, 2 * CPU_BLOCK) for _ in range(2)]).reshape(8, -1)
     assert np.corrcoef([*parts, *parts**2]) == pytest.approx(np.eye(16), abs=0.015)
 
 
-def test_no_global_seed_fixes_the_draws():
+def test_no_global_seed_fixes_the_draws(either_way):
     def draws():
         torch.manual_seed(0)
         np.random.seed(0)
