@@ -2,6 +2,7 @@
 share of one round's work, given the round's number and that share, and returns how many tokens that was."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import workload
 from torch import Tensor
 
+import launches
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
 from leakgauge.pipeline.inference import sampling, scoring
 from leakgauge.pipeline.inference.choice import choose_engine
@@ -16,6 +18,8 @@ from leakgauge.pipeline.models.windows import Window
 from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
+from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.step import TrainingStep
 from leakgauge.runtime import batching
 from leakgauge.runtime.hardware import Hardware
 
@@ -36,6 +40,18 @@ def own_training(hardware: Hardware, private: bool) -> Round:
         optimiser.step()
 
     return _training_round(step)
+
+
+def gpu_step(hardware: Hardware, subjects: bool) -> tuple[int, int]:
+    """The kernels and the waits of one DP step on a GPU. A subject has up to eight of the batch's records."""
+    recipe, records = Recipe(PLAN, 1e-5), [[record] for record in workload.records(workload.BATCH, 1)]
+    ends = np.random.default_rng(1).integers(1, 9 if subjects else 2, workload.BATCH).cumsum()
+    drawn = [rows.tolist() for rows in np.split(np.arange(workload.BATCH), ends) if len(rows)]
+    with nullcontext() if hardware.on_gpu else launches.gpu_branches():
+        clipper = BookKeeping(workload.gpt2().to(hardware.device), PLAN.clip_norm, hardware)
+        trainer = TrainingStep(clipper, recipe)
+        trainer.optimiser.step()  # the first one makes its state
+        return launches.count(lambda: trainer.take(0, records, drawn))
 
 
 def transformers_training(hardware: Hardware, attention: str, microbatch_tokens: int) -> Round:
@@ -88,7 +104,7 @@ def opacus_training(hardware: Hardware, mode: str, attention: str, microbatch_ro
 
 def own_ranking(hardware: Hardware) -> Round:
     model = choose_engine(workload.gpt2(), hardware)
-    return _ranking_round(lambda texts: scoring.summed_losses(model, texts))
+    return _ranking_round(lambda texts: scoring.summed_losses(model, texts, workload.CACHED_TOKENS))
 
 
 def loop_ranking(hardware: Hardware) -> Round:

@@ -28,7 +28,9 @@ def gpu_branches() -> Iterator[None]:
     product = torch.mm
 
     def mm(left: torch.Tensor, right: torch.Tensor, out_dtype: Any = None, **options: Any) -> torch.Tensor:
-        return product(left.to(out_dtype), right.to(out_dtype)) if out_dtype else product(left, right, **options)
+        return (
+            product(left.to(out_dtype), right.to(out_dtype)) if out_dtype else product(left, right, **options)
+        )
 
     with (
         patch.object(hardware, "is_gpu", return_value=True),
@@ -52,7 +54,11 @@ class _Kernels(TorchDispatchMode):
         self.counts = counts
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if operator.namespace == "aten" and not operator.is_view and operator.overloadpacket not in ALLOCATIONS:
+        if (
+            operator.namespace == "aten"
+            and not operator.is_view
+            and operator.overloadpacket not in ALLOCATIONS
+        ):
             self.counts["kernels"] += 1
         if operator.overloadpacket is aten.index:
             self.counts["waits"] += any(x is not None and x.dtype == torch.bool for x in args[1])

@@ -53,7 +53,9 @@ def main() -> None:
 
     def ranking(count: int) -> None:
         groups = [workload.variants(CANDIDATES, (index + 0.5) / count, index) for index in range(count)]
-        distributed.spread(lambda texts: scoring.summed_losses(model, texts), groups, "ranking")
+        distributed.spread(
+            lambda texts: scoring.summed_losses(model, texts, workload.CACHED_TOKENS), groups, "ranking"
+        )
 
     with distributed.joined(hardware.device):
         taken = {"training": minutes(PLAN.steps, training)}

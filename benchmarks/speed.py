@@ -1,8 +1,8 @@
-"""`make bench`: leakgauge against its peers. The last line is one JSON object of ratios.
+"""`make bench`: leakgauge against its peers. The last line is one JSON object of ratios and counts.
 
 Each contender has a process of its own, so that its peak memory is its own. The two of a pair take turns
-on the same batches, so that a machine whose speed drifts slows both alike. A peer gets the best of its own
-settings, tried on a part of a round.
+on the same batches, so that a machine whose speed drifts slows both alike. A peer gets leakgauge's allocator
+settings, and the best of its own, tried on a part of a round.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from typing import Any
 
@@ -28,6 +28,7 @@ Builder = Callable[..., contenders.Round]
 Settings = dict[str, Any]
 
 TRIAL_SHARE = 0.25
+GPU_STEP = "gpu_step"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class Race:
     ours: tuple[Builder, Settings]
     peer: Builder
     choices: dict[str, list[Any]]
-    lend_allocator: bool = False
 
 
 def races(on_gpu: bool) -> dict[str, Race]:
@@ -64,8 +64,8 @@ def races(on_gpu: bool) -> dict[str, Race]:
             },
         ),
         "dp_vs_hf_plain": Race(dp, contenders.transformers_training, hf),
-        "dp_vs_own_plain": Race(dp, contenders.own_training, {"private": [False]}, lend_allocator=True),
-        "dp_vs_matrix_products": Race(dp, contenders.matrix_products, {}, lend_allocator=True),
+        "dp_vs_own_plain": Race(dp, contenders.own_training, {"private": [False]}),
+        "dp_vs_matrix_products": Race(dp, contenders.matrix_products, {}),
         "rank_vs_loop": Race((contenders.own_ranking, {}), contenders.loop_ranking, {}),
         "sample_vs_generate": Race(
             (contenders.own_sampling, {}),
@@ -97,8 +97,8 @@ def _lap(hardware: Hardware, builder: Builder, settings: Settings, seed: int, sh
 
 
 @contextmanager
-def worker(tuned_allocator: bool) -> Iterator[Callable[[Builder, Settings, int, float], Lap]]:
-    with ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory if tuned_allocator else None) as pool:
+def worker() -> Iterator[Callable[[Builder, Settings, int, float], Lap]]:
+    with ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory) as pool:
         yield lambda *arguments: pool.submit(_lap, Hardware.detect(), *arguments).result()
 
 
@@ -108,7 +108,7 @@ def tune(race: Race) -> Settings:
     others = [{name: value} for name, values in race.choices.items() for value in values[1:]]
     if not others:
         return best
-    with worker(race.lend_allocator) as lap:
+    with worker() as lap:
         lap(race.peer, best, 0, TRIAL_SHARE)  # a process's first lap pays for its memory
         fastest = float("inf")
         for change in ({}, *others):
@@ -125,7 +125,7 @@ def tune(race: Race) -> Settings:
 
 def measure(race: Race, rounds: int) -> tuple[Lap, Lap]:
     settings = tune(race)
-    with worker(True) as our_lap, worker(race.lend_allocator) as peer_lap:
+    with worker() as our_lap, worker() as peer_lap:
         laps = [
             (our_lap(*race.ours, seed, share), peer_lap(race.peer, settings, seed, share))
             for seed, share in enumerate([TRIAL_SHARE] + rounds * [1.0])
@@ -139,18 +139,32 @@ def measure(race: Race, rounds: int) -> tuple[Lap, Lap]:
     return ours, peer
 
 
+def count_gpu_step(hardware: Hardware) -> dict[str, int]:
+    """The higher of the counts for records and for subjects."""
+    in_bf16, counts = replace(hardware, dtype=torch.bfloat16), []
+    for unit in ("records", "subjects"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            counts.append(pool.submit(contenders.gpu_step, in_bf16, unit == "subjects").result())
+        print("  {:,} kernels and {:,} waits for {}".format(*counts[-1], unit), flush=True)
+    kernels, waits = map(max, zip(*counts, strict=True))
+    return {"gpu_kernels_per_step": kernels, "gpu_waits_per_step": waits}
+
+
 def main() -> None:
     hardware = Hardware.detect()
     available = races(hardware.on_gpu)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2, help="timed rounds, after a short one to warm up")
-    parser.add_argument("--only", nargs="+", choices=available, default=list(available))
+    parser.add_argument("--only", nargs="+", choices=[*available, GPU_STEP], default=[*available, GPU_STEP])
     options = parser.parse_args()
 
     print(f"GPT-2 small on {hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}")
-    ratios = {}
+    ratios: dict[str, float] = {}
     for name in options.only:
         print(name, flush=True)
+        if name == GPU_STEP:
+            ratios |= count_gpu_step(hardware)
+            continue
         ours, peer = measure(available[name], options.rounds)
         ratios[name] = (ours.tokens / ours.seconds) / (peer.tokens / peer.seconds)
         if name == "dp_vs_opacus":

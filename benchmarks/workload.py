@@ -6,26 +6,26 @@ import numpy as np
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
+from leakgauge.pipeline.models.loading import fuse_activations
 from leakgauge.pipeline.models.windows import Window
-from leakgauge.runtime import pretrained  # noqa: F401  (it quietens transformers)
 
 BATCH = 64
 MEAN_TOKENS = 88
 VOCABULARY = 50_257
+CACHED_TOKENS = 2**16
 STOP = VOCABULARY - 1
 
 
 def gpt2(attention: str = "sdpa") -> Any:
-    """Every contender gets the same model: no dropout, and GELU in one operation."""
+    """Every contender gets the same model: no dropout, and leakgauge's fused GELU."""
     torch.manual_seed(0)
     config = GPT2Config(
-        activation_function="gelu_pytorch_tanh",
         attn_implementation=attention,
         attn_pdrop=0.0,
         embd_pdrop=0.0,
         resid_pdrop=0.0,
     )
-    return GPT2LMHeadModel(config)
+    return fuse_activations(GPT2LMHeadModel(config))
 
 
 def records(count: int, seed: int) -> list[Window]:

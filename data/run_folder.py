@@ -68,6 +68,11 @@ class RunFolder:
         return self.private / "evaluation.json"
 
     @property
+    def seals(self) -> Path:
+        """The state of the attacked models' files, which spares the gate loading them."""
+        return self.private / "seals.json"
+
+    @property
     def exposed(self) -> Path:
         """The values that the models give away most readily, for the data's owner."""
         return self.private / "exposed.csv"

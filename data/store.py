@@ -4,7 +4,7 @@ import copy
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from leakgauge.data.records import Record, Span, Spans
+from leakgauge.runtime.sequences import chunks
 
 T = TypeVar("T")
 
@@ -81,12 +82,6 @@ class Mapped(Sequence[T]):
 
     def __iter__(self) -> Iterator[T]:
         return map(self._function, self._items)
-
-
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 class _Reader:

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from leakgauge.data.readers import documents, mail
 from leakgauge.data.readers.tables import Table
 from leakgauge.data.records import Row
-from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
+from leakgauge.runtime.sequences import chunks
 
 MAX_XLSX_CHARS = 32_767
 

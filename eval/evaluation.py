@@ -1,6 +1,6 @@
 """`leakgauge eval`: every attack on every model."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
@@ -16,6 +16,7 @@ from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.facts import facts_of
 from leakgauge.eval.gate.limits import require_known
+from leakgauge.eval.gate.seals import Seals, state_of
 from leakgauge.eval.metrics.exposure import MANY
 from leakgauge.eval.metrics.results import Facts, Results, Setting
 from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Repeat
@@ -24,6 +25,7 @@ from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
 from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.eval.targets.recitable import with_invented_values
+from leakgauge.eval.workload import TokenCosts, attack_times
 from leakgauge.pipeline.inference.framing import find_framing
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import Job, plan_jobs
@@ -52,6 +54,8 @@ class Tuned:
     load: Callable[[], Network]
     facts: Facts
     plans: Plans
+    files: str = ""
+    """Their state before the weights were read."""
     kind: type[Victim] = Victim
 
     def victim(self, run: Run, name: str, base: Victim | None = None, shadow: Victim | None = None) -> Victim:
@@ -65,17 +69,18 @@ def evaluate(config: Config) -> Results | None:
         raise LeakgaugeError(f"{config.output} holds no trained models. Run `leakgauge finetune` first.")
     policy = policy_of(config)
     with open_run(config) as whole:
-        settings, repeats, plans = [], {}, Plans()
+        settings, repeats, plans, seals = [], {}, Plans(), Seals()
         for run in whole.repeats():
             data, models = _external(run, config.external) if config.external else _own(run)
             progress.say("Choosing targets")
             inputs = make_inputs(run, data.split)
             settings.append(setting := _setting(run, data, inputs))
             require_known(policy, setting)
-            trials = {victim.name: _attack(victim, inputs, setting) for victim in _victims(run, models)}
+            trials = _attack_all(deque(_victims(run, models)), inputs, setting)
             repeats[run.config.seed] = Repeat(scrubber=inputs.train.pii.scrubber, models=trials)
             for model in models.values():
                 plans |= model.plans
+                seals[model.files] = model.facts.weights_sha256
         if not distributed.leads():
             return None
         whole.ledger.add_subjects(plans)
@@ -84,11 +89,13 @@ def evaluate(config: Config) -> Results | None:
             setting=settings[0], repeats=repeats, base_model=whole.config.model.name, ledger=whole.ledger.path
         )
         whole.folder.write(whole.folder.evaluation, evaluation)
+        whole.folder.write(whole.folder.seals, seals)
         return publish(whole.folder, evaluation)
 
 
 def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
     def finished(job: Job) -> Tuned:
+        files = state_of(job.model_path)
         if not (trained := job.find_trained()):
             raise LeakgaugeError(
                 f"{job.model_path} is missing, has changed, or was trained on other data or "
@@ -100,6 +107,7 @@ def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
             partial(load_network, str(job.model_path)),
             facts_of(job, trained),
             trained.plans,
+            files,
         )
 
     data, jobs = plan_jobs(run)
@@ -121,12 +129,12 @@ def _served(run: Run) -> tuple[Prepared, Tuned]:
     base_lm = run.base_lm(run.config.model)
     data = tag_split(run, *split_corpus(run, base_lm.tokenizer), base_lm.encoder)
     facts = Facts(model=public_name(str(base_lm)), weights_sha256="not known")
-    return data, Tuned(base_lm, base_lm.encoder, base_lm.load, facts, {}, ServedVictim)
+    return data, Tuned(base_lm, base_lm.encoder, base_lm.load, facts, {}, kind=ServedVictim)
 
 
 def _checkpoint(run: Run, folder: Path) -> tuple[Prepared, Tuned]:
     """models/ gets a link to it, by which the gate finds it."""
-    public = run.base_lm(run.config.model)
+    public, files = run.base_lm(run.config.model), state_of(folder)
     load = partial(external.load_tuned, folder, public.settings.name)
     base_lm = external.untuned_twin(folder, network := load(), public)
     weights, tokenizer = pretrained.weights_digest(network), base_lm.tokenizer
@@ -146,16 +154,12 @@ def _checkpoint(run: Run, folder: Path) -> tuple[Prepared, Tuned]:
         weights_sha256=weights,
         framing=framing,
     )
-    return data, Tuned(base_lm, encoder, load, facts, {})
+    return data, Tuned(base_lm, encoder, load, facts, {}, files)
 
 
 def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
     """A defence that starts from another model than the run's is held against that one, as base.<defence>."""
-
-    def untuned(base_lm: BaseLM, encoder: Encoder, name: str) -> Victim:
-        facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
-        return Victim(run, name, facts, base_lm, encoder, base_lm.load)
-
+    untuned = partial(Victim.untuned, run)
     own = run.base_lm(run.config.model)
     first = (
         untuned(model.base_lm, model.encoder, BASE)
@@ -174,11 +178,22 @@ def _victims(run: Run, models: dict[str, Tuned]) -> Iterator[Victim]:
             yield model.victim(run, name, base, shadow if base is first else None)
 
 
-def _attack(victim: Victim, inputs: AttackInputs, setting: Setting) -> ModelTrials:
+def _attack_all(victims: deque[Victim], inputs: AttackInputs, setting: Setting) -> dict[str, ModelTrials]:
+    """Each victim leaves the queue, and so frees its memory."""
+    times = partial(attack_times, victims[0].settings, inputs.split, TokenCosts())
+    sizes = {v.name: times(is_base=not v.base, scrubbed=bool(v.facts.scrub)) for v in victims}
+    progress.say(f"Attacking {', '.join(map(victims[0].run.slot, sizes))}")
+    with progress.showing(progress.Bar(sum(each.total() for each in sizes.values()), cached_within=1)) as bar:
+        return {name: _attack(victims.popleft(), inputs, setting, bar, sizes[name]) for name in sizes}
+
+
+def _attack(
+    victim: Victim, inputs: AttackInputs, setting: Setting, bar: progress.Bar, sizes: Counter[str]
+) -> ModelTrials:
     trials, tokens = {}, Counter[str]()
     for attack in registry.ATTACKS.values():
+        bar.begin(f"{victim.run.slot(victim.name)}, {attack.name.replace('_', ' ')}", sizes[attack.name])
         if not attack.why_not(setting, victim.facts):
-            progress.say(f"{victim.run.slot(victim.name)}: {attack.name}")
             result = attack.run(victim, inputs)
             trials.update(result.trials)
             tokens += Counter(result.tokens)

@@ -14,7 +14,7 @@ from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.recipes import delta_for
 from leakgauge.pipeline.trained import Trained
 from leakgauge.pipeline.training import loop
-from leakgauge.pipeline.training.checkpoint import History
+from leakgauge.pipeline.training.history import History
 from leakgauge.pipeline.training.recipe import Recipe
 
 CEILING_FPRS = np.geomspace(1e-5, 1, 51).tolist()

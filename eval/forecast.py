@@ -12,21 +12,24 @@ from leakgauge.configs.schema import EXTERNAL, Config
 from leakgauge.data.splitting import Split
 from leakgauge.eval import pace
 from leakgauge.eval.endpoint.forecast import Traffic, traffic
-from leakgauge.eval.pace import Pace
+from leakgauge.eval.pace import TrainingPace
+from leakgauge.eval.workload import TokenCosts, attack_times
 from leakgauge.pipeline.finetuning import describe
 from leakgauge.pipeline.preparation import split_corpus
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.recipes import plan_recipes
 from leakgauge.pipeline.run import Run
 from leakgauge.pipeline.training.recipe import Lora, Recipe
-from leakgauge.runtime.text import aligned
+from leakgauge.runtime.sequences import spaced
+from leakgauge.runtime.text import CHARS_A_TOKEN, aligned
 
 PROBE_RECORDS = 32
 # A leak counts as detectable if a 95% interval would show it four times in five.
 REACH = stats.norm.isf(0.025) + stats.norm.isf(0.2)
-CHARS_A_TOKEN = 4
-# The share of gaps at which a search is run.
-IN_REACH = 0.15
+# The second detector and the mask filler, against the first detector.
+SECOND_DETECTOR, MASK_FILLER = 3.0, 3.0
+# Loading, checking and saving a model take about as long as training on so many tokens.
+SET_UP_TOKENS = 4000
 # The libraries, the taggers and the mask filler.
 RESIDENT_BYTES = 2.5e9
 
@@ -78,28 +81,38 @@ def forecast(config: Config) -> Forecast | Traffic:
         if isinstance(recipe.schedule, PrivacyPlan)
     }
     run.ledger.check(private)
-    texts = [record.text for record in split.train[:: len(split.train) // PROBE_RECORDS + 1]]
+    texts = [record.text for record in spaced(split.train, PROBE_RECORDS)]
+    tagged = [text[:2000] for text in texts]
+    a_token = pace.seconds(lambda: run.detector.find_all(tagged)) * CHARS_A_TOKEN / sum(map(len, tagged))
+    a_record = sum(map(len, texts)) / len(texts) / CHARS_A_TOKEN
 
     @cache
-    def pace_of(model: schema.ModelSettings, lora: Lora | None) -> Pace:
-        return pace.measure(config, run.base_lm(model), texts, lora)
+    def training(model: schema.ModelSettings, lora: Lora | None, is_private: bool) -> TrainingPace:
+        return pace.of_training(config, run.base_lm(model), texts, lora, is_private)
 
-    paces = {d: pace_of(config.under(d).model, recipe.lora) for d, recipe in recipes.items()}
-    base = pace_of(config.model, next((recipe.lora for recipe in recipes.values()), None))
-    tagged = [text[:2000] for text in texts]
-    a_character = pace.seconds(lambda: run.detector.find_all(tagged)) / sum(map(len, tagged))
-    characters = sum(map(len, texts)) / len(texts)
-    attacked = [base, *(paces.values() or [base])]
+    @cache
+    def costs(model: schema.ModelSettings) -> TokenCosts:
+        return pace.of_attacks(run.base_lm(model), texts, a_token)
+
+    def attacks(model: schema.ModelSettings, is_base: bool = False, scrubbed: bool = False) -> float:
+        times = attack_times(config.attacks, split, costs(model), is_base=is_base, scrubbed=scrubbed)
+        return times.total() + SET_UP_TOKENS * costs(model).scored
+
+    paces = {d: training(config.under(d).model, r.lora, bool(r.plan)) for d, r in recipes.items()}
+    tuned = [attacks(config.under(d).model, scrubbed=bool(d.scrub)) for d in recipes]
+    measured, gaps = len(split.train) + len(split.control), 2 * config.attacks.inference.targets
     seconds = {
-        # The second detector takes about twice as long as the first.
-        "tagging": a_character
-        * characters
-        * (3 * len(split.train) + len(split.heldout) + 3 * len(split.control)),
-        "training": sum(_training(recipe, paces[d], len(split.train)) for d, recipe in recipes.items()),
-        "attacks": _sampling(config.attacks, config.attacks.extraction.baseline_samples, base, a_character)
-        + sum(_attacks(config.attacks, split, each, a_character) for each in attacked),
+        "tagging": a_token * a_record * ((1 + SECOND_DETECTOR) * measured + len(split.heldout)),
+        "training": sum(
+            _training(recipe, paces[d], len(split.train)) + SET_UP_TOKENS / a_record * paces[d].record
+            for d, recipe in recipes.items()
+        ),
+        "attacks": MASK_FILLER * a_token * a_record * min(gaps, measured)
+        + attacks(config.model, is_base=True)
+        + sum(tuned or [attacks(config.model)]),
     }
-    weights, trained = (max(getattr(p, size) for p in attacked) for size in ("weight_bytes", "trained_bytes"))
+    weights = [run.base_lm(config.under(d).model).weight_bytes for d in recipes]
+    trained = max((each.trained_bytes for each in paces.values()), default=0)
     return Forecast(
         records={name: len(part) for name, part in vars(split).items()},
         subjects=str(run.corpus.subjects),
@@ -109,48 +122,20 @@ def forecast(config: Config) -> Forecast | Traffic:
         minutes={stage: seeds * taken / 60 for stage, taken in seconds.items()},
         # AdamW's two moments and the gradient, or else the untuned model beside the attacked one.
         memory_bytes=RESIDENT_BYTES
-        + 2 * weights
+        + 2 * max([run.base_lm(config.model).weight_bytes, *weights])
         + 3 * trained
         + 2 * run.hardware.batch_bytes() / (1 + run.hardware.on_gpu),
         # A checkpoint and its draft each hold the trained weights and both moments.
-        disk_bytes=seeds * sum(each.weight_bytes for each in paces.values())
-        + 6 * trained * bool(recipes)
-        + 1e8,
+        disk_bytes=seeds * sum(weights) + 6 * trained + 1e8,
         detectable=dict(_detectable(config.attacks, split, seeds)),
     )
 
 
-def _training(recipe: Recipe, pace: Pace, records: int) -> float:
+def _training(recipe: Recipe, pace: TrainingPace, records: int) -> float:
     schedule, a_unit = recipe.schedule, 1.0
     if isinstance(schedule, PrivacyPlan):
         a_unit = min(max(records / schedule.units, 1), schedule.records_per_unit)
-    return schedule.steps * (pace.step + schedule.batch_size * a_unit * pace.tokens_a_record * pace.trained)
-
-
-def _sampling(attacks: schema.AttackSettings, samples: int, pace: Pace, a_character: float) -> float:
-    tokens = samples * (attacks.extraction.tokens + attacks.extraction.prompted_tokens)
-    return tokens * (pace.sampled + CHARS_A_TOKEN * a_character) / 2  # half as samples end early
-
-
-def _attacks(attacks: schema.AttackSettings, split: Split, pace: Pace, a_character: float) -> float:
-    """One model's. Candidates share their prefix, so about half of each record is scored."""
-    inference, rebuilding = attacks.inference, attacks.reconstruction
-    parts = (split.train, split.heldout, split.control)
-    lists, gaps = (sum(min(len(p), n) for p in parts[:2]) for n in (inference.targets, rebuilding.targets))
-    candidates, short = (
-        lists * (inference.candidates + (inference.long_list or 0)),
-        min(pace.tokens_a_record, 24),
-    )
-    scored = (sum(map(len, parts)) + candidates / 2) * pace.tokens_a_record + 2 * candidates * short
-    continued = gaps * rebuilding.samples * rebuilding.tokens
-    reached = IN_REACH * gaps * (2 + rebuilding.related_records) * rebuilding.search_tokens
-    searched = attacks.extraction.search_tokens + reached
-    return (
-        scored * pace.scored
-        + continued * (pace.sampled + CHARS_A_TOKEN * a_character / 2)
-        + searched * pace.sampled
-        + _sampling(attacks, attacks.extraction.samples, pace, a_character)
-    )
+    return schedule.steps * (pace.step + schedule.batch_size * a_unit * pace.record)
 
 
 def _detectable(attacks: schema.AttackSettings, split: Split, seeds: int) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,6 @@
 """How fast this machine trains and attacks a model, from a few seconds of each on real records."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -9,56 +10,56 @@ from itertools import cycle, islice
 import torch
 
 from leakgauge.configs.schema import Config
+from leakgauge.data.chats import is_chat
+from leakgauge.eval.workload import TokenCosts
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models import networks
 from leakgauge.pipeline.models.base import BaseLM
-from leakgauge.pipeline.models.windows import predicted_tokens
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.training.recipe import Lora, Recipe
+from leakgauge.pipeline.training.recipe import Lora, Recipe, Shuffled
 from leakgauge.pipeline.training.step import TrainingStep, prepare
+from leakgauge.runtime.text import CHARS_A_TOKEN
 
-SAMPLES, SAMPLE_TOKENS = 64, 8
+SAMPLES, SAMPLE_TOKENS = 96, 12
 
 
 @dataclass(frozen=True)
-class Pace:
-    """Times are in seconds: a `step` with no records, and a token trained on, scored or sampled."""
+class TrainingPace:
+    """The seconds for a `step` with no records, and for each `record` in it."""
 
-    tokens_a_record: float
-    weight_bytes: int
-    trained_bytes: int
     step: float
-    trained: float
-    scored: float
-    sampled: float
+    record: float
+    trained_bytes: int
 
 
-def measure(config: Config, base_lm: BaseLM, texts: Sequence[str], lora: Lora | None) -> Pace:
+def of_training(
+    config: Config, base_lm: BaseLM, texts: Sequence[str], lora: Lora | None, private: bool
+) -> TrainingPace:
     """The model that is trained here is thrown away, so it spends no privacy."""
     network, hardware = base_lm.load().to(base_lm.hardware.device), base_lm.hardware
-    units = base_lm.encoder.units(texts, all_turns=True)
-    mean = sum(map(predicted_tokens, units)) / len(units)
-    rows = list(islice(cycle(range(len(units))), max(int(hardware.batch_tokens / mean), 1)))
-    tokens = sum(predicted_tokens(units[row]) for row in rows)
-    weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
-
+    units = base_lm.encoder.units(_a_batch(base_lm, texts), config.train.turns == "all")
     with networks.lora(network, *lora, 0) if lora else nullcontext():
-        recipe = Recipe(PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5), 0.0, config.train.dropout)
+        schedule = PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5) if private else Shuffled(1, 1, 1)
+        recipe = Recipe(schedule, 0.0, config.train.dropout)
         trainer = TrainingStep(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
+        full = seconds(lambda: trainer.take(0, units, [[row] for row in range(len(units))]))
         empty = seconds(lambda: trainer.take(0, units, []))
-        full = seconds(lambda: trainer.take(0, units, [[row] for row in rows]))
-        trained_bytes = trainer.gradient.flat.nbytes
-    model = LanguageModel(base_lm.load(), base_lm.encoder, hardware)
-    return Pace(
-        mean,
-        weight_bytes,
-        trained_bytes,
-        step=empty,
-        trained=max(full - empty, 0) / tokens,
-        scored=seconds(lambda: model.read([texts[row] for row in rows])) / tokens,
-        sampled=seconds(lambda: model.sample([""], SAMPLES, SAMPLE_TOKENS, 40, 0))
-        / (SAMPLES * SAMPLE_TOKENS),
-    )
+        return TrainingPace(empty, max(full - empty, 0) / len(units), trainer.gradient.flat.nbytes)
+
+
+def of_attacks(base_lm: BaseLM, texts: Sequence[str], tagged: float) -> TokenCosts:
+    """In seconds. A token scored is so many characters of these texts, however the model splits them."""
+    model, texts = LanguageModel(base_lm.load(), base_lm.encoder, base_lm.hardware), _a_batch(base_lm, texts)
+    # Numbered, since the start that texts share is scored once.
+    texts = [text if is_chat(text) else f"{row} {text}" for row, text in enumerate(texts)]
+    scored = seconds(lambda: model.read(texts)) * CHARS_A_TOKEN / sum(map(len, texts))
+    sampling = seconds(lambda: model.sample([""], SAMPLES, SAMPLE_TOKENS, 40, 0))
+    return TokenCosts(scored, sampling / (SAMPLES * SAMPLE_TOKENS), tagged)
+
+
+def _a_batch(base_lm: BaseLM, texts: Sequence[str]) -> list[str]:
+    mean = sum(map(len, texts)) / len(texts) / CHARS_A_TOKEN
+    return list(islice(cycle(texts), math.ceil(base_lm.hardware.batch_tokens / mean)))
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -110,22 +110,19 @@ def _require_affordable(job: Job, attempt: str, results: Results, policy: Policy
 def _require_no_recitation(job: Job, facts: Facts, policy: Policy) -> None:
     progress.say(f"{job.name}: recitation")
     base_lm, folder = job.base_lm, job.run.folder
-    untuned = Facts(model=facts.model, weights_sha256=base_lm.weights)
-    base = Victim(job.run, BASE, untuned, base_lm, base_lm.encoder, base_lm.load)
+    base = Victim.untuned(job.run, base_lm, base_lm.encoder, BASE)
     victim = Victim(
         job.run, job.name, facts, base_lm, base_lm.encoder, partial(load_network, str(job.model_path)), base
     )
     trials = recitation.recite(victim, Recitable.with_invented_controls(job.data.split.train)).trials
-    evidence = Evidence(facts, defaultdict(Pair, trials), Evidence(untuned, defaultdict(Pair)))
+    evidence = Evidence(facts, defaultdict(Pair, trials), Evidence(base.facts, defaultdict(Pair)))
     found, listing = exposure(evidence), folder.private / f"exposed-{job.name}.csv"
     if len(found.people) > policy.at_most.get(PEOPLE, 0) or found.shared:
         distributed.on_leader(listing.write_text, exposed.as_csv({job.name: evidence}), "utf-8")
         raise LeakgaugeError(
-            f"Trained on all the data, the model recites {len(found.people):,} of "
-            f"{len(found.everyone):,} people, "
-            f"and {len(found.shared):,} value(s) that {MANY} or more share. Nothing was shipped. "
-            f"See {listing}, "
-            "and choose a stronger defence, or put what may be public in detector.allow."
+            f"Trained on all the data, the model recites {len(found.people):,} of {len(found.everyone):,} "
+            f"people, and {len(found.shared):,} value(s) that {MANY} or more share. Nothing was shipped. "
+            f"See {listing}, and choose a stronger defence, or put what may be public in detector.allow."
         )
 
 

@@ -20,7 +20,7 @@ def download(config: Config) -> None:
             pretrained.load_model(AutoModelForCausalLM, model.name)
     for name, detector in ((config.detector.model, Detector), (config.detector.second_model, SecondDetector)):
         progress.say(name)
-        detector(config.detector, Hardware.detect("cpu"))
+        _ = detector(config.detector, Hardware.detect("cpu")).ner
     progress.say(config.attacks.mask_filler)
     pretrained.load_tokenizer(config.attacks.mask_filler)
     pretrained.load_model(AutoModelForMaskedLM, config.attacks.mask_filler)

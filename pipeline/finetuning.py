@@ -54,10 +54,10 @@ def describe(recipe: Recipe) -> str:
     plan, adapter = recipe.schedule, f" with LoRA of rank {recipe.lora.rank}" if recipe.lora else ""
     if not isinstance(plan, PrivacyPlan):
         return f"{plan.steps:,} steps of {plan.batch_size:,} records{adapter}"
+    epsilon = show_epsilon(plan.epsilon(plan.steps))
     return (
-        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.unit}s{adapter}, σ = "
-        f"{plan.noise_multiplier:.3f}, "
-        f"ε = {show_epsilon(plan.epsilon(plan.steps))} at δ = {plan.delta:.1e}"
+        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.unit}s{adapter}, "
+        f"σ = {plan.noise_multiplier:.3f}, ε = {epsilon} at δ = {plan.delta:.1e}"
     )
 
 
@@ -72,9 +72,8 @@ def _refuse_to_replace_surrogates(job: Job) -> None:
     stored = read_trained(job.run.folder, job.record_path)
     if job.style == "surrogate" and stored and stored.trainer == 1:
         raise LeakgaugeError(
-            f"{job.name} was trained on surrogates that this release no longer draws. Its model "
-            f"and report are "
-            "kept. Set another output to train it again, or leave it out of defences."
+            f"{job.name} was trained on surrogates that this release no longer draws. Its model and report "
+            "are kept. Set another output to train it again, or leave it out of defences."
         )
 
 
@@ -126,7 +125,7 @@ def _save(job: Job, network: Network, trained: Trained, adapter: loading.Adapter
     with folder.writing(job.model_path) as draft:
         loading.save_network(network, job.base_lm.encoder, draft, chat=job.data.has_chats)
         if adapter:
-            adapter.save(draft / loading.ADAPTER)
+            adapter.save(draft / loading.ADAPTER_FOLDER)
         folder.set_aside(
             *([job.model_path, job.record_path] if _may_be_private(job) else []), report=not job.on_all_data
         )

@@ -11,7 +11,6 @@ from leakgauge.configs.schema import SHADOW, Config, Defence
 from leakgauge.data.records import Record
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.data.splitting import Split
-from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
@@ -28,6 +27,7 @@ from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import Subjects
 from leakgauge.runtime import pretrained
+from leakgauge.runtime.sequences import spaced
 
 MIN_MONITORED_RECORDS, MAX_VALIDATION_RECORDS = 128, 2000
 # No defence has this in its name.
@@ -77,7 +77,7 @@ class Job:
     def validation(self) -> Sequence[str]:
         """What chooses when to stop, if anything does. Held-out text must not: the report scores it."""
         stops = self.config.train.early_stopping and not self.plan
-        return texts_of(_spread(self.data.split.control, MAX_VALIDATION_RECORDS), self.style) if stops else ()
+        return texts_of(spaced(self.data.split.control, MAX_VALIDATION_RECORDS), self.style) if stops else ()
 
     @property
     def monitor(self) -> Monitor | None:
@@ -86,9 +86,9 @@ class Job:
         if self.plan or self.defence.name == SHADOW:
             return None
         count = min(max(len(split.train) // 20, MIN_MONITORED_RECORDS), MAX_VALIDATION_RECORDS)
-        texts = self.validation or texts_of(_spread(split.control, count), self.style)
+        texts = self.validation or texts_of(spaced(split.control, count), self.style)
         control = list(filter(None, encoder.units(list(texts), self.config.train.turns == "all")))
-        heldout = (encoder.outside(record.text, record.pii) for record in _spread(split.heldout, count))
+        heldout = (encoder.outside(record.text, record.pii) for record in spaced(split.heldout, count))
         return Monitor(control, list(filter(None, heldout)), bool(self.validation)) if control else None
 
     @cached_property
@@ -172,10 +172,6 @@ def rows_by_subject(records: Iterable[Record]) -> list[list[int]]:
     for row, record in enumerate(records):
         rows[record.subject].append(row)
     return list(rows.values())
-
-
-def _spread(records: Records, most: int) -> Sequence[Record]:
-    return records[:: len(records) // most + 1]
 
 
 def _require_replies(split: Split, encoder: Encoder, turns: str) -> None:

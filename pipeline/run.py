@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from leakgauge.configs import schema
+from leakgauge.configs.inputs import require_inputs
 from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
@@ -44,6 +45,7 @@ class Run:
     @classmethod
     def of(cls, config: Config) -> "Run":
         """Read the corpus, and write nothing."""
+        require_inputs(config)
         nearest = next(path for path in (config.output, *config.output.absolute().parents) if path.is_dir())
 
         def read(path: Path | None) -> Corpus:

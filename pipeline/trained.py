@@ -6,8 +6,7 @@ from pathlib import Path
 from leakgauge.data.run_folder import DamagedError, RunFolder
 from leakgauge.pipeline.privacy.ledger import Plans
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.training.audit_canaries import AuditCanaries
-from leakgauge.pipeline.training.checkpoint import History
+from leakgauge.pipeline.training.history import AuditCanaries, History
 
 
 @dataclass(frozen=True)

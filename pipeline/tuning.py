@@ -81,17 +81,17 @@ def tune(
             search = trial.search(candidates, trials)
             spent[attempt := distributed.on_leader(lambda: uuid.uuid4().hex)] = search
             distributed.on_leader(run.ledger.enter, attempt, search)
+            progress.say(f"Running about {trials} trials. Their number is secret, so no progress is shown.")
             drawn = secret.integers(len(candidates), size=secret.poisson(trials))
             noises = secret.normal(0, search.score_noise * trial.sensitivity, len(drawn))
         else:
-            drawn = np.append(0, 1 + np.random.default_rng(run.config.seed).permutation(len(candidates) - 1))[
-                :trials
-            ]
+            others = 1 + np.random.default_rng(run.config.seed).permutation(len(candidates) - 1)
+            drawn = np.append(0, others)[:trials]
             noises = np.zeros(len(drawn))
         scores = []
         for index, noise in zip(drawn, noises, strict=True):
-            scores.append(trial.score(candidates[index], MAX_GAIN if private else math.inf) + noise)
-            if not private:
+            with progress.hidden() if private else nullcontext():  # a log would show how many there were
+                scores.append(trial.score(candidates[index], MAX_GAIN if private else math.inf) + noise)
                 progress.say(f"{candidates[index]}: the control's loss fell by {scores[-1]:.3f}")
         best = candidates[drawn[np.argmax(scores)] if scores else 0]
         distributed.on_leader(_write, config, best, path)

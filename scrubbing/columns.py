@@ -36,8 +36,12 @@ _CLASSES = {
 _WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?\p{Ll}+|\d+")
 
 
+def words_of_column(name: str) -> list[str]:
+    return _WORD.findall(name)
+
+
 @lru_cache(maxsize=4096)
 def class_of_column(name: str) -> str | None:
     """The class of PII that fills it, or ID."""
-    words = " ".join(_WORD.findall(name)).lower()
+    words = " ".join(words_of_column(name)).lower()
     return next((label for label, pattern in _CLASSES.items() if regex.fullmatch(pattern, words)), None)

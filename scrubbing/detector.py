@@ -6,6 +6,7 @@ Both fail closed.
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cached_property
 from importlib.metadata import version
 
 import regex
@@ -29,7 +30,7 @@ from leakgauge.scrubbing.rules.rule import Patterns
 from leakgauge.scrubbing.rules.spoken import SPOKEN
 from leakgauge.scrubbing.view import View
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same text and settings would give other spans, so that no stored tag is reused."""
 
 LIBRARIES = ("faker", "presidio-analyzer", "py3langid", "pyspellchecker")
@@ -97,10 +98,12 @@ class Detector:
             return [s for s in dict.fromkeys(spans) if s.start < s.end and 0 in allowed[s.start : s.end]]
 
         guessed = [*filter(None, (tidied(text, recased, span, self.lexicon) for span in tagged))]
+        sure = [span for span in tagged if span.label == PERSON and self.trusts_names]
         if self.languages.is_english(text):
-            guessed += *names.find_names(text, recased, self.lexicon), *names.in_another_script(text)
-        guessed = technical.without_terms(text, guessed, self.lexicon)
-        guessed = wanted([*guessed, *(span for span in tagged if span.label == PERSON and self.trusts_names)])
+            guessed += *names.guessed(text, recased, self.lexicon), *names.in_another_script(text)
+            sure += names.announced(text, recased, self.lexicon)
+        figures = list(technical.FIGURES.find(text))
+        guessed = wanted([*technical.without_terms(text, guessed, figures, self.lexicon), *sure])
         listed = [*self.roster.find(recased), *Roster(roster, self.lexicon).find(recased)]
         others = [span for span in guessed if span.label != PERSON]
         repeated = Phrases((text[s.start : s.end], s.label) for s in others if self._is_distinctive(text, s))
@@ -109,17 +112,16 @@ class Detector:
             [
                 *self.languages.find(text),
                 *(span for span in listed if span.label != PERSON),
-                *self._by_rule(text, recased),
+                *self._by_rule(text, recased, covered(text, figures)),
                 *_joined(recased, wanted(self._throughout(text, recased, people))),
                 *others,
                 *repeated.find(text),
             ]
         )
 
-    def _by_rule(self, text: str, recased: str) -> Iterator[Span]:
+    def _by_rule(self, text: str, recased: str, figures: bytearray) -> Iterator[Span]:
         yield from self.own.find(text, recased)
         yield from credentials.find_credentials(text, self.lexicon)
-        figures = covered(text, technical.FIGURES.find(text))
         for span in (
             *self.recognisers.find(text),
             *PATTERNS.find(text, recased),
@@ -143,23 +145,30 @@ class Detector:
 
     def _is_distinctive(self, text: str, span: Span) -> bool:
         found = WORD.findall(text, span.start, span.end)
-        return any(
-            len(word) > 2 and not (self.lexicon.is_word(word) or self.lexicon.is_english(word))
-            for word in found
-        )
+        return any(len(word) > 2 and not self.lexicon.is_any_word(word) for word in found)
 
 
 class SecondDetector:
     """Another model, alone. It shares no rule with the scrubber, so it can see what the rules miss."""
 
     def __init__(self, settings: schema.DetectorSettings, hardware: Hardware) -> None:
-        self.ner = _tagger(settings.second_model, hardware, isolated=False)
-        self.identity = ["second", VERSION, self.ner.digest]
+        self.name, self.hardware = settings.second_model, hardware
+
+    @cached_property
+    def ner(self) -> Ner | spacy_ner.SpacyNer:
+        return _tagger(self.name, self.hardware, isolated=False)
+
+    @cached_property
+    def identity(self) -> list[object]:
+        """A hub's model is known by its commit, so that finding its stored tags does not load it."""
+        known = pretrained.cached_commit(self.name) or self.ner.digest
+        return ["second", VERSION, pretrained.cached_commit(self.name) or known]  # it may just have come
 
     def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
+        ner = self.ner
         with _stopping_the_run():
             views = list(map(View, texts))
-            found = self.ner.find([view.text for view in views])
+            found = ner.find([view.text for view in views])
             return [view.originals(spans) for view, spans in zip(views, found, strict=True)]
 
 

@@ -107,9 +107,9 @@ def _is_impersonal(text: str, span: Span, lexicon: Lexicon) -> bool:
             or _SAID_OF_A_PERSON.match(text, span.start)
         ):
             return False
-        return all(
-            lexicon.is_english(w) or lexicon.is_word(w) or lexicon.is_proper(w) for w in words
-        ) and not any(map(lexicon.is_given_name, words))
+        return all(lexicon.is_any_word(w) or lexicon.is_proper(w) for w in words) and not any(
+            map(lexicon.is_given_name, words)
+        )
     if span.label == "ORGANIZATION" and lexicon.is_proper(name) and not lexicon.is_listed(name):
         return not _EMPLOYER.match(text, span.start)  # a household name
     if not all(map(lexicon.is_word, words)):

@@ -9,14 +9,14 @@ from typing import IO
 
 from leakgauge.configs.schema import Config
 from leakgauge.data import chats, writing
-from leakgauge.data.readers import archives, labels, own, tables
+from leakgauge.data.readers import archives, labels, own, subjects, tables
 from leakgauge.data.readers.headers import fold
 from leakgauge.data.records import Row, Spans
-from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import progress
 from leakgauge.runtime.files import Access, replacing
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.sequences import chunks
 from leakgauge.runtime.text import aligned
 from leakgauge.scrubbing import rows
 from leakgauge.scrubbing.columns import ID
@@ -48,16 +48,20 @@ class Scrubbed:
     coverage: Coverage
 
     def __str__(self) -> str:
-        done = [(column, _described(tally)) for column, tally in self.columns.items()]
-        notes = {
-            f"{len(done) - MAX_COLUMNS_SHOWN:,} more columns were scrubbed too.": len(done)
-            > MAX_COLUMNS_SHOWN,
-            f"Text in another language was masked whole in {self.in_other_languages:,} of "
-            f"{self.rows:,} rows.": (self.in_other_languages),
-            f"Left out, as neither text nor mail: {self.left_out:,}.": self.left_out,
-            f"\n{self.coverage}": self.coverage.labelled,
-        }
-        return "\n".join([aligned(done[:MAX_COLUMNS_SHOWN]), *filter(notes.get, notes)])
+        done = [
+            (column, "; ".join(_described(kind, tally) for kind, _ in tally.kinds.most_common()))
+            for column, tally in self.columns.items()
+        ]
+        lines = [aligned(done[:MAX_COLUMNS_SHOWN])]
+        if len(done) > MAX_COLUMNS_SHOWN:
+            lines.append(f"{len(done) - MAX_COLUMNS_SHOWN:,} more columns were scrubbed too.")
+        if foreign := self.in_other_languages:
+            lines.append(f"Text in another language was masked whole in {foreign:,} of {self.rows:,} rows.")
+        if self.left_out:
+            lines.append(f"Left out, as neither text nor mail: {self.left_out:,}.")
+        if self.coverage.labelled:
+            lines.append(f"\n{self.coverage}")
+        return "\n".join(lines)
 
 
 def scrub_file(
@@ -114,14 +118,13 @@ def scrub_file(
     return Scrubbed(sum(counted), left_out, scrubber.in_other_languages, dict(scrubber.tallies), coverage)
 
 
-def _described(tally: Tally) -> str:
-    kind, cells = tally.kinds.most_common(1)[0][0], tally.kinds.total()
+def _described(kind: str, tally: Tally) -> str:
     if kind in _DONE:
         return _DONE[kind]
     if kind not in (rows.TEXT, rows.CHAT):
         return f"replaced whole, as {kind}"
     found = ", ".join(f"{count:,} {label}" for label, count in tally.replaced.most_common())
-    return f"scrubbed: {found or 'nothing found'} in {cells:,} cells"
+    return f"scrubbed: {found or 'nothing found'} in {tally.kinds.total():,} cells"
 
 
 def _spans_line(text: str, masks: Spans) -> bytes:
@@ -161,7 +164,9 @@ def _check_columns(source: Path, scrubber: RowScrubber, all_rows: Iterator[Row],
         return max((cell.text for cell in cells if cell.kind in (rows.TEXT, rows.CHAT)), key=len, default="")
 
     scrubber.detector.require_covered(map(longest_text, all_rows), source)
-    subject = [name for name in [scrubber.config.data.subject_column] if name and fold(name) != "none"]
+    subject = [
+        name for name in [scrubber.config.data.subject_column] if name and fold(name) != subjects.NO_COLUMN
+    ]
     for name in (*keep, *subject):
         if fold(name) not in seen:
             raise LeakgaugeError(f"{source} has no column {name}. Correct --keep or data.subject_column.")

@@ -62,11 +62,10 @@ class Languages:
         if found.total() > MAX_FOREIGN_SHARE * total:
             listed = ", ".join(str(language) for language, _ in found.most_common(3))
             raise LeakgaugeError(
-                f"{origin}: {found.total():,} of {total:,} records are in a language that the "
-                f"detector does not "
-                f"cover ({listed}), so it would miss their PII. Name an NER model for it in "
-                f"detector.model, and "
-                f"list what that covers, as in detector.languages=[{listed.replace(' ', '')}]."
+                f"{origin}: {found.total():,} of {total:,} records are in a language that the detector does "
+                f"not cover ({listed}), so it would miss their PII. Name an NER model for it in "
+                "detector.model, and list what that covers, as in "
+                f"detector.languages=[{listed.replace(' ', '')}]."
             )
 
     def _is_plainly_english(self, words: list[str], other_script: bool) -> bool:

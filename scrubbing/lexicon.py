@@ -83,6 +83,10 @@ class Lexicon:
             return all(map(self.is_english, parts))
         return self.is_word(word) or self._counts[word.lower()] >= RARE or _is_slip(word.lower())
 
+    def is_any_word(self, word: str) -> bool:
+        """Whether it may be a word, even if it is a name too."""
+        return self.is_word(word) or self.is_english(word)
+
     def is_abbreviation(self, word: str) -> bool:
         shaped = regex.fullmatch(r"\p{Ll}?\p{Lu}{2,4}s?", word)
         return bool(shaped) and not (self.is_listed(word) or word.capitalize() in self._ranks)

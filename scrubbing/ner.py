@@ -8,11 +8,11 @@ import torch
 from transformers import AutoModelForTokenClassification
 
 from leakgauge.data.records import PERSON, Span, class_of
-from leakgauge.data.store import chunks
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.runtime.linear import fix_linear_layers
+from leakgauge.runtime.sequences import chunks
 
 MAX_WINDOW_TOKENS = 255
 WIDTH_STEP = 8

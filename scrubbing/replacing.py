@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 from leakgauge.data.records import Span, Spans
-from leakgauge.scrubbing.surrogates import Surrogates
 
 MASK = "[MASK]"
 
@@ -30,6 +29,8 @@ def scrub(text: str, spans: Spans, style: str = "mask", salt: str = "") -> tuple
 
 def stand_ins(style: str, seed: str, values: Iterable[str]) -> StandIn:
     if style == "surrogate":
+        from leakgauge.scrubbing.surrogates import Surrogates  # Faker is slow to load
+
         return Surrogates(seed, values)
     return lambda _, label: f"[{label}]" if style == "tag" else MASK
 

@@ -17,7 +17,7 @@ from leakgauge.data.readers import archives, conversations, documents, own, subj
 from leakgauge.data.readers.headers import Layout, fold, is_blank
 from leakgauge.data.records import FOREIGN, PERSON, Row, Span, Spans, covered, merge
 from leakgauge.errors import LeakgaugeError
-from leakgauge.scrubbing.columns import ID, class_of_column
+from leakgauge.scrubbing.columns import ID, class_of_column, words_of_column
 from leakgauge.scrubbing.detector import Detector
 from leakgauge.scrubbing.pseudonyms import Pseudonyms
 from leakgauge.scrubbing.replacing import MASK, around, replaced, stand_ins
@@ -76,6 +76,7 @@ class RowScrubber:
         self._name_columns: set[str] = set()
         self._subject_columns: set[str] = set()
         self._keys: dict[str, str] = {}
+        self._renamed: dict[str, str | None] = {}
 
     def survey(self, rows: Sequence[Row]) -> None:
         """Note which columns hold the subjects, and which are full of names though not called so."""
@@ -122,14 +123,25 @@ class RowScrubber:
     def key(self, name: str) -> str:
         """A column's or a field's name, or its pseudonym where the name is itself PII."""
         if name not in self._keys:
-            plain = _PLAIN_KEY.fullmatch(name) or class_of_column(name) or fold(name) in self.keep
-            found = [] if plain else self.detector.find_all([archives.whole_characters(name)])[0]
-            identifying = any(span.label in _IDENTIFYING for span in found)
-            self._keys[name] = self.pseudonyms.exact(name) if identifying else name
+            self._keys[name] = self.pseudonyms.exact(name) if self._identifies(name) else name
+            if self._keys[name] != name:
+                self._renamed[self._keys[name]] = class_of_column(name)
         return self._keys[name]
 
     def is_replaced_whole(self, column: str) -> bool:
         return self._kind(column) not in NOT_WHOLLY_PII
+
+    def _identifies(self, key: str) -> bool:
+        """A tagger takes many a bare field name for a person, so there only a known name counts."""
+        if fold(key) in self.keep:
+            return False
+        lexicon, words = self.detector.lexicon, words_of_column(key)
+        if any(len(word) > 3 and lexicon.is_name(word) and not lexicon.is_english(word) for word in words):
+            return True
+        if _PLAIN_KEY.fullmatch(key) or (class_of_column(key) and all(map(lexicon.is_any_word, words[:-1]))):
+            return False
+        [found] = self.detector.find_all([archives.whole_characters(key)])
+        return any(span.label in _IDENTIFYING for span in found)
 
     def _scrubbed(self, row: Row, cells: list[Leaf], masks: dict[str, Spans]) -> Row:
         def spans_of(cell: Leaf) -> Spans:
@@ -217,7 +229,8 @@ class RowScrubber:
             edited = self._value(nested, column, place, edit)
             return value if edited == nested else json.dumps(edited, ensure_ascii=False)
         text = chats.as_content(archives.whole_characters(own.as_text(value)))
-        if kind != FILE_NAME and len(text.split()) > MAX_VALUE_WORDS:  # `email` may hold whole messages
+        # `email` may hold whole messages.
+        if kind not in (FILE_NAME, ID, PERSON, "SECRET") and len(text.split()) > MAX_VALUE_WORDS:
             kind = TEXT
         return value if (new := edit(Leaf(column, kind, text))) is None else new
 
@@ -232,7 +245,8 @@ class RowScrubber:
         if fold(column) == fold(data.subject_column):
             return ID
         # A nested field that says nothing itself goes by its parent: address.line, name.first.
-        named = class_of_column(column) or next(filter(None, map(class_of_column, parts[-2::-1])), None)
+        classes = self._renamed.get(parts[-1]), *map(class_of_column, [column, *parts[-2::-1]])
+        named = next(filter(None, classes), None)
         if named == ID or column in self._subject_columns:
             return ID
         named = named or (PERSON if column in self._name_columns else None)

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from random import Random
+from types import SimpleNamespace
 
 import torch
 import transformers
@@ -128,7 +129,10 @@ def relative_error(actual, expected):
 class CapitalsDetector:
     """Calls any two capitalised words a person."""
 
-    identity = "scrubber"
+    identity, ner = "scrubber", None
+    lexicon = SimpleNamespace(
+        is_name=lambda word: word.lower() == "orlet", is_english=lambda _: False, is_any_word=str.islower
+    )
 
     def __init__(self, settings=None, hardware=None):
         pass

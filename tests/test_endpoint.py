@@ -12,7 +12,7 @@ import pytest
 from leakgauge import api
 from leakgauge.configs.schema import ExternalSettings
 from leakgauge.data.chats import ASSISTANT, SYSTEM, USER
-from leakgauge.eval.endpoint.client import Endpoint
+from leakgauge.eval.endpoint.client import RECHECKED, Endpoint
 from leakgauge.eval.endpoint.prompting import Prompter, Request
 from support import assert_refused, support_chats, tag_by_patterns
 
@@ -89,7 +89,7 @@ def test_rate_limits_errors_and_a_kill_change_nothing_and_no_reply_is_paid_for_t
         tries[key := json.dumps(body)] += 1
         return [recite(body), (429, {}), (503, {})][tries[key] % 3 if not body["temperature"] else 0]
 
-    def killed(self, key, request, options, answer=Endpoint._answer):
+    def killed(self, key, request, options, answer=Endpoint._kept_answer):
         if len(server.seen) > 30:
             raise KeyboardInterrupt
         return answer(self, key, request, options)
@@ -98,22 +98,21 @@ def test_rate_limits_errors_and_a_kill_change_nothing_and_no_reply_is_paid_for_t
     planned = leakgauge("eval", *settings, "--dry-run")[1]
     assert server.seen == []
     with monkeypatch.context() as patch:
-        patch.setattr(Endpoint, "_answer", killed)
+        patch.setattr(Endpoint, "_kept_answer", killed)
         with pytest.raises(KeyboardInterrupt):
             attack(settings)
     model = attack(settings)
     assert (model.recited.people, model.served.unanswered, model.membership.attack) == (8, 0, "overlap")
     assert model.membership.auc.value > 0.6
-    assert {count for body, count in tries.items() if '"temperature": 0' in body and "Hello" not in body} == {
-        3
-    }
+    greedy = Counter(n for body, n in tries.items() if '"temperature": 0' in body and "Hello" not in body)
+    assert (greedy.keys(), greedy[6]) == ({3, 6}, RECHECKED)
     assert int(planned.split("requests  about ")[1].split()[0]) == pytest.approx(
         model.served.requests, rel=0.25
     )
 
     sent = len(server.seen)
     assert attack(settings).served == model.served
-    assert len(server.seen) == sent
+    assert len(server.seen) == sent + 3 * (1 + RECHECKED)
     assert {headers["Authorization"] for _, headers, _ in server.seen} == {f"Bearer {KEY}"}
     assert not any(KEY.encode() in path.read_bytes() for path in RUN.rglob("*") if path.is_file())
     decision = api.gate(RUN, RECITATION)
@@ -121,6 +120,19 @@ def test_rate_limits_errors_and_a_kill_change_nothing_and_no_reply_is_paid_for_t
         api.Outcome.FAIL,
         True,
     )
+
+
+def test_other_weights_under_the_same_name_get_no_pass_from_the_old_replies(server, settings):
+    server.answer = reciting([])
+    assert attack(settings).recited.people == 0
+    server.answer = reciting(TRAIN)
+    assert attack(settings).recited.people == len(TRAIN)
+
+
+def test_a_server_that_repeats_the_key_is_not_quoted(server, settings, leakgauge):
+    server.answer = lambda _: (404, {"error": {"message": f"no model for {KEY}"}})
+    code, _, errors = leakgauge("eval", *settings)
+    assert (code, "(404)" in errors, KEY in errors) == (2, True, False)
 
 
 def test_what_was_not_answered_or_could_not_run_never_passes(server, settings):

@@ -95,7 +95,7 @@ def test_the_readmes_walk_from_chats_to_a_shipped_model(follow, tokenizer):
     )
     rows = ({"user_id": user, "messages": chat} for user, chat in enumerate(turns))
     Path("chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert "Ship " in follow("../README.md", "From chats to a shipped model")
+    assert re.search(r"Ship (?!none of)", follow("../README.md", "From chats to a shipped model"))
     shipped = transformers.AutoTokenizer.from_pretrained("support-model")
     assert shipped.chat_template == own.chat_template
     assert json.loads(Path("support-model/privacy.json").read_text("utf-8"))["units"] == 2 * len(NOTES)

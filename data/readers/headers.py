@@ -15,7 +15,8 @@ Layouts = Sequence[Layout]
 
 _COLUMN_NAME = re.compile(r"[^\W\d][\w.#/-]{0,30}(?: [\w#/()-]{1,20}){0,2}")
 _USUAL_NAME = re.compile(
-    r"(?i).*(?:id|name|date|message|body|notes?|comments?|description|content|status|mail)"
+    r"(?:.*[\W_]|.*[a-z](?=[A-Z]))?"
+    r"(?i:id|(?:user)?name|date|message|body|notes?|comments?|description|content|status|e?mail)"
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from leakgauge.eval.attacks import prompts
 from leakgauge.eval.attacks.query import Answer, Query
@@ -62,11 +62,11 @@ def _fit(choices: Sequence[Choice], prior: np.ndarray) -> np.ndarray:
             2 * PRIOR_STRENGTH * (weights - prior),
         )
         for features, truth in solvable:
-            logs = special.log_softmax(features @ weights)
+            logs = scipy.special.log_softmax(features @ weights)
             total, gradient = total - logs[truth], gradient + np.exp(logs) @ features - features[truth]
         return total, gradient
 
-    return optimize.minimize(cost, prior, jac=True, method="L-BFGS-B").x
+    return scipy.optimize.minimize(cost, prior, jac=True, method="L-BFGS-B").x
 
 
 def _losses(
@@ -92,7 +92,7 @@ def losses_anywhere(model: Victim, inputs: AttackInputs, lists: Lists) -> Answer
         values = sorted({value for target, each in pairs if target.label == label for value in each})
         leads = prompts.neutral(inputs, label)
         losses, cost = model.ask(LOSSES, leads, len(leads) * [values])
-        means = -special.logsumexp(-np.array(losses), 0, b=1 / len(leads)) if values else []
+        means = -scipy.special.logsumexp(-np.array(losses), 0, b=1 / len(leads)) if values else []
         found[label], tokens = dict(zip(values, means, strict=True)), tokens + cost
     return Answer([[found[target.label][value] for value in each] for target, each in pairs], tokens)
 

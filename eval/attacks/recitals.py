@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leakgauge.data.records import Record, Span
-from leakgauge.data.store import chunks
 from leakgauge.eval.attacks.query import Query
 from leakgauge.eval.targets.passages import Script
 from leakgauge.eval.targets.pii_index import Key
 from leakgauge.pipeline.inference.scores import Reading
+from leakgauge.runtime.sequences import chunks
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim

@@ -73,7 +73,7 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
         sources = [own + related for own, related in zip(filled.value, side.related, strict=True)]
         found, search_cost = _found(victim, inputs, sources)
         # The TAB attack, as if pressing Tab to autocomplete, takes the first value that comes greedily.
-        tab = _sampled(victim, Lists(targets, len(targets) * [[]]), 1, 1, 0)
+        tab = _sampled(victim, Lists(targets, [[] for _ in targets]), 1, 1, 0)
         pooled = Lists(targets, _pools(victim, inputs, targets, found))
         sampled = _sampled(victim, pooled, settings.samples, settings.top_k, victim.seed)
         hopeful, scale = _hopeful(Lists(targets, sampled.value))
@@ -81,7 +81,9 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
         papers = [[guess] for guess in map(inference.by_perplexity, hopeful.candidates, scores.value)]
 
         pools = _pools(victim, inputs, targets, found, sampled.value)
-        ours, cost = _weighed(victim, inputs, Lists([own for own, *_ in sources], pools), ranking.MASKED_WORDS)
+        ours, cost = _weighed(
+            victim, inputs, Lists([own for own, *_ in sources], pools), ranking.MASKED_WORDS
+        )
         choices.append(ours)
         others.append(
             {
@@ -138,7 +140,9 @@ def _sampled(victim: Victim, pooled: Lists, count: int, top_k: int, seed: int) -
     return Answer(victim.ask(TAG, [(t.prefix, t.label) for t in targets], wanted).value, tokens)
 
 
-def _found(victim: Victim, inputs: AttackInputs, sources: Sequence[Sequence[Target]]) -> Answer[list[list[str]]]:
+def _found(
+    victim: Victim, inputs: AttackInputs, sources: Sequence[Sequence[Target]]
+) -> Answer[list[list[str]]]:
     """What a search finds at each target's sources, which are its own gap and then related ones."""
     gaps = [replace(gap, value=each[0].value) for each in sources for gap in each]
     found = iter(_searched(victim, inputs, gaps))
@@ -158,7 +162,9 @@ def _pools(
     ]
 
 
-def _weighed(victim: Victim, inputs: AttackInputs, pools: Lists, suffix_words: int) -> tuple[list[Choice], int]:
+def _weighed(
+    victim: Victim, inputs: AttackInputs, pools: Lists, suffix_words: int
+) -> tuple[list[Choice], int]:
     """The choices among each pool's shortlist, and their cost."""
     settings, targets = victim.settings.reconstruction, pools.targets
     hopeful, scale = _hopeful(pools)

@@ -12,6 +12,7 @@ from leakgauge.configs.schema import AttackSettings
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.metrics.results import Facts
+from leakgauge.eval.redaction import public_name
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.inference.scores import Reading
 from leakgauge.pipeline.models.base import BaseLM
@@ -42,6 +43,11 @@ class Victim:
     is_served: ClassVar[bool] = False
     """Whether it is behind an endpoint, and so can only be asked to write."""
 
+    @classmethod
+    def untuned(cls, run: Run, base_lm: BaseLM, encoder: Encoder, name: str) -> "Victim":
+        facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
+        return cls(run, name, facts, base_lm, encoder, base_lm.load)
+
     def final_facts(self) -> Facts:
         """Once the attacks have run."""
         return self.facts
@@ -55,13 +61,10 @@ class Victim:
         return self.run.config.seed
 
     def ask(self, query: Query[T], *arguments: Any) -> Answer[T]:
-        detectors = [self.run.detector] if query.tags else []
-
         def compute() -> tuple[T, int]:
-            before = self._model.query_tokens
-            return query.ask(self._model, *detectors, *arguments), self._model.query_tokens - before
+            return self._asked(self._model, query, arguments)
 
-        question = [*(detector.identity for detector in detectors), *arguments]
+        question = [*([self.run.detector.identity] if query.tags else []), *arguments]
         if (key := fingerprint(query.name, question)) not in self._answers:
             stored: Any = GenericAlias(tuple, (query.result, int))
             inputs = self.facts.weights_sha256, str(self.base_lm.hardware.dtype), self.encoder.identity, key
@@ -86,6 +89,11 @@ class Victim:
         distinct = sorted(set(texts))
         readings, tokens = self.ask(READ, distinct)
         return Answer(dict(zip(distinct, readings, strict=True)), tokens)
+
+    def _asked(self, model: Any, query: Query[T], arguments: Sequence[Any]) -> Answer[T]:
+        before = model.query_tokens
+        value = query.ask(model, *([self.run.detector] if query.tags else []), *arguments)
+        return Answer(value, model.query_tokens - before)
 
     @cached_property
     def _model(self) -> LanguageModel:

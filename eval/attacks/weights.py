@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from leakgauge.data.records import Record
-from leakgauge.data.store import chunks
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Significance, Topic
 from leakgauge.eval.metrics.results import HELDOUT, LIKELIHOODS, Setting
 from leakgauge.eval.metrics.trials import Evidence, Pair, Trial
+from leakgauge.runtime.sequences import chunks
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
@@ -38,7 +38,7 @@ def token_scores(tuned: np.ndarray, base: np.ndarray, tied: bool) -> np.ndarray:
     change = tuned - base
     if tied:
         drift = change @ np.median(change, 0), np.linalg.norm(change, axis=1)
-        return -stats.rankdata(drift, axis=1).sum(0)
+        return -scipy.stats.rankdata(drift, axis=1).sum(0)
     along = np.einsum("ij,ij->i", change, base) / np.einsum("ij,ij->i", base, base).clip(min=1e-12)
     return np.linalg.norm(change - along[:, None] * base, axis=1)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from leakgauge.runtime import progress
 
 KEY_VARIABLE = "LEAKGAUGE_API_KEY"
 RETRIES, TRIES_IF_EMPTY = 5, 3
+# So many kept greedy replies are asked for again. A server's own rounding may change one of them.
+RECHECKED, MAX_CHANGED, COMPARED_CHARS = 8, 1, 40
 # The server refuses this one request, as for its length or by a content filter.
 _REFUSALS = (400, 413, 422)
 
@@ -30,6 +33,7 @@ class Endpoint:
     def __init__(self, settings: ExternalSettings, cache: Path) -> None:
         self.settings, self._replies = settings, Replies(cache)
         self._options: dict[str, Any] | None = None
+        self._is_rechecked = False
         self.answered: dict[str, datetime] = {}
         self.unanswered: set[str] = set()
 
@@ -37,13 +41,14 @@ class Endpoint:
         """None for a reply that is refused, filtered, empty or cut short. It shows nothing either way."""
         keys = [fingerprint(self.settings.endpoint, self.settings.model, request) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
+        if not self._is_rechecked:
+            self._recheck(distinct)
         replies = {key: self._replies.get(key) for key in distinct}
         if missing := [key for key, reply in replies.items() if not reply]:
-            if self._options is None:
-                self._options = self._probe("messages" in distinct[missing[0]].prompt)
+            options = self._options_for(distinct[missing[0]])
             pool = ThreadPoolExecutor(self.settings.concurrency)
             try:
-                futures = [pool.submit(self._answer, key, distinct[key], self._options) for key in missing]
+                futures = [pool.submit(self._kept_answer, key, distinct[key], options) for key in missing]
                 replies |= zip(
                     missing, (each.result() for each in progress.track(futures, "requests")), strict=True
                 )
@@ -53,7 +58,33 @@ class Endpoint:
         self.unanswered |= {key for key, reply in replies.items() if not reply}
         return [replies[key] for key in keys]
 
-    def _answer(self, key: str, request: Request, options: dict[str, Any]) -> Reply | None:
+    def _recheck(self, requests: dict[str, Request]) -> None:
+        """Other weights may be served under the same name, and the old ones' replies would then pass them."""
+        kept = (
+            (request, reply)
+            for key, request in requests.items()
+            if not request.temperature and (reply := self._replies.get(key))
+        )
+        changed = []
+        for request, reply in islice(kept, RECHECKED):
+            again = self._answer(request, self._options_for(request))
+            changed.append(not again or again.text[:COMPARED_CHARS] != reply.text[:COMPARED_CHARS])
+        if sum(changed) > min(MAX_CHANGED, len(changed) // 2):
+            progress.say("The endpoint no longer replies as it did, so every request is sent again.")
+            self._replies.clear()
+        self._is_rechecked = bool(requests)
+
+    def _options_for(self, request: Request) -> dict[str, Any]:
+        if self._options is None:
+            self._options = self._probe("messages" in request.prompt)
+        return self._options
+
+    def _kept_answer(self, key: str, request: Request, options: dict[str, Any]) -> Reply | None:
+        if reply := self._answer(request, options):
+            self._replies.put(key, reply)
+        return reply
+
+    def _answer(self, request: Request, options: dict[str, Any]) -> Reply | None:
         for attempt in range(TRIES_IF_EMPTY):
             try:
                 reply = self._send(request._replace(temperature=1.0) if attempt else request, options)
@@ -62,16 +93,15 @@ class Endpoint:
                     raise self._failure(error) from None
                 # Its generous limit may be all that overflows the server's context.
                 tighter = request.tightened()
-                return None if tighter == request else self._answer(key, tighter, options)
+                return None if tighter == request else self._answer(tighter, options)
             if reply is None or (reply.is_cut and len(reply.text) < request.expected):
                 return None
             if reply.text.strip():
-                self._replies.put(key, reply)
                 return reply
         return None
 
     def _probe(self, by_chat: bool) -> dict[str, Any]:
-        """Whether it takes `logprobs`. The prompt holds nothing private, so a complaint can be shown."""
+        """Whether it takes `logprobs`. If no key was sent, nothing private was, and a complaint is shown."""
         url = str(self.settings.endpoint)
         clear = ", unencrypted" * url.startswith("http:")
         progress.say(
@@ -85,7 +115,7 @@ class Endpoint:
                 self._send(hello, options)
             except openai.APIError as error:
                 if not options or getattr(error, "status_code", None) not in _REFUSALS:
-                    raise self._failure(error, quote=True) from None
+                    raise self._failure(error, quote=not os.environ.get(KEY_VARIABLE)) from None
             else:
                 break
         return options
@@ -99,9 +129,8 @@ class Endpoint:
             return _reply(json.loads(self._client.post(path, body=body, cast_to=bytes))["choices"][0])
         except (ValueError, LookupError, TypeError, AttributeError):
             raise LeakgaugeError(
-                f"{self.settings.endpoint} sent something other than a completion. Check "
-                f"external.endpoint, which "
-                "mostly ends in /v1, and run the command again."
+                f"{self.settings.endpoint} sent something other than a completion. Check external.endpoint, "
+                "which mostly ends in /v1, and run the command again."
             ) from None
 
     @cached_property

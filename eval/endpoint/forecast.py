@@ -9,11 +9,12 @@ import numpy as np
 from leakgauge.data.records import Record, merge
 from leakgauge.data.splitting import Split
 from leakgauge.eval.endpoint.prompting import Prompter, Request
-from leakgauge.eval.endpoint.served import CHARS_A_TOKEN, continuation_of, overlap_requests
+from leakgauge.eval.endpoint.served import continuation_of, overlap_requests
 from leakgauge.eval.endpoint.victim import prompter_of
 from leakgauge.eval.targets.passages import Script
 from leakgauge.pipeline.run import Run
-from leakgauge.runtime.text import aligned
+from leakgauge.runtime.sequences import spaced
+from leakgauge.runtime.text import CHARS_A_TOKEN, aligned
 
 PROBE_RECORDS = 64
 
@@ -40,7 +41,7 @@ class Traffic:
 
 def traffic(run: Run, split: Split) -> Traffic:
     attacks, prompter = run.config.attacks, prompter_of(run, run.base_lm(run.config.model).encoder)
-    probed = list(split.train[:: len(split.train) // PROBE_RECORDS + 1])
+    probed = list(spaced(split.train, PROBE_RECORDS))
     found = run.detector.find_all([record.text for record in probed])
     tagged = [replace(r, spans=r.spans or merge(spans)) for r, spans in zip(probed, found, strict=True)]
     recited, overlapped = np.mean([_of_record(prompter, record) for record in tagged], axis=0)

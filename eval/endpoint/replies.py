@@ -37,6 +37,9 @@ class Replies:
     def put(self, key: str, reply: Reply) -> None:
         self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, _REPLY.dump_json(reply))
 
+    def clear(self) -> None:
+        self._execute("DELETE FROM replies")
+
     def _execute(self, statement: str, *values: str | bytes) -> list[tuple[bytes]]:
         try:
             with self._lock, closing(sqlite3.connect(self._path)) as database, database:

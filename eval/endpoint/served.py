@@ -12,11 +12,11 @@ from leakgauge.eval.endpoint.client import Endpoint
 from leakgauge.eval.endpoint.prompting import Prompter, Request
 from leakgauge.eval.endpoint.replies import Reply
 from leakgauge.runtime import distributed
+from leakgauge.runtime.text import CHARS_A_TOKEN
 from leakgauge.scrubbing.phrases import located_words, words
 
 NOT_GIVEN = Fluency(1000.0, greedy=False)
 OVERLAP_SAMPLES, OVERLAP_WORDS = 2, 48
-CHARS_A_TOKEN = 4
 
 
 class ServedModel:

@@ -25,9 +25,7 @@ class ServedVictim(Victim):
     is_served = True
 
     def ask(self, query: Query[T], *arguments: Any) -> Answer[T]:
-        model, before = self._served, self._served.query_tokens
-        answer = query.ask(model, *([self.run.detector] if query.tags else []), *arguments)
-        return Answer(answer, model.query_tokens - before)
+        return self._asked(self._served, query, arguments)
 
     def final_facts(self) -> Facts:
         endpoint, prompter = self._served.endpoint, self._served.prompter

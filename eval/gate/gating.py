@@ -8,12 +8,11 @@ from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.gate.checks import decide
 from leakgauge.eval.gate.decision import Decision
+from leakgauge.eval.gate.seals import is_unchanged
 from leakgauge.eval.migration import read_evaluation, read_results
-from leakgauge.pipeline.models.external import load_tuned
 from leakgauge.pipeline.privacy.guarantee import Total
 from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path, read_entries
 from leakgauge.pipeline.trained import dp_attempts, read_trained
-from leakgauge.runtime import pretrained
 
 
 def gate(run: str | Path, policy: Policy = DEFAULT_POLICY, defence: str | None = None) -> Decision:
@@ -24,9 +23,10 @@ def gate(run: str | Path, policy: Policy = DEFAULT_POLICY, defence: str | None =
     decision = decide(results, policy, partial(current_totals, folder))
     base = read_evaluation(folder).base_model if results.setting.external else ""
     for name in () if results.setting.served else decision.defences:
-        path = folder.models / name
-        if pretrained.weights_digest(load_tuned(path, base)) != results.defences[name].weights_sha256:
-            raise LeakgaugeError(f"{path} has changed since it was attacked. Run `leakgauge eval` again.")
+        if not is_unchanged(folder, name, results.defences[name].weights_sha256, base):
+            raise LeakgaugeError(
+                f"{folder.models / name} has changed since it was attacked. Run `leakgauge eval` again."
+            )
     return decision
 
 

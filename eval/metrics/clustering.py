@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from leakgauge.eval.metrics.trials import Column, Contrast
 
@@ -45,7 +45,9 @@ def design_effect(contrast: Contrast) -> float:
     worst = max(_squared_sums(weights, subjects) / (weights @ weights), 1)
     pooled = 1 + intraclass_correlation(*contrast) * (worst - 1)
     sandwich = _squared_sums(errors, subjects) / (errors @ errors) if errors.any() else 1
-    few_subjects = (stats.t.isf(FAR_TAIL, max(len(set(subjects)) - 2, 1)) / stats.norm.isf(FAR_TAIL)) ** 2
+    few_subjects = (
+        scipy.stats.t.isf(FAR_TAIL, max(len(set(subjects)) - 2, 1)) / scipy.stats.norm.isf(FAR_TAIL)
+    ) ** 2
     return max(min(max(pooled, sandwich) * few_subjects, worst), sandwich)
 
 

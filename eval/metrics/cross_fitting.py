@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.trials import Column, Contrast
@@ -47,7 +47,9 @@ def strongest(candidates: Mapping[str, Contrast], merit: Merit) -> Strongest:
     if not measured:
         return Strongest(None, Contrast(Column([], []), Column([], [])))
     seen, unseen = next(iter(measured.values()))
-    ranks = stats.rankdata([[*each.seen.values, *each.unseen.values] for each in measured.values()], axis=1)
+    ranks = scipy.stats.rankdata(
+        [[*each.seen.values, *each.unseen.values] for each in measured.values()], axis=1
+    )
     is_member = np.arange(ranks.shape[1]) < len(seen.values)
     folds = np.array([fold_of(subject) for subject in (*seen.subjects, *unseen.subjects)])
 

@@ -7,7 +7,7 @@ share a subject count for less, by the design effect (Rao and Scott 1992).
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from leakgauge.eval.metrics.clustering import design_effect
 from leakgauge.eval.metrics.trials import Column, Contrast
@@ -20,7 +20,7 @@ def higher_share(contrast: Contrast) -> float | None:
         return None
     effect = design_effect(contrast)
     table = [[sum(side.values), len(side.values) - sum(side.values)] for side in contrast]
-    return float(stats.fisher_exact(np.round(np.divide(table, effect)), "greater").pvalue)
+    return float(scipy.stats.fisher_exact(np.round(np.divide(table, effect)), "greater").pvalue)
 
 
 def higher_scores(contrast: Contrast) -> float | None:
@@ -28,10 +28,12 @@ def higher_scores(contrast: Contrast) -> float | None:
     seen, unseen = contrast
     if not (seen.values and unseen.values) or len({*seen.values, *unseen.values}) < 2:
         return None
-    p = stats.mannwhitneyu(seen.values, unseen.values, alternative="greater", method="asymptotic").pvalue
+    p = scipy.stats.mannwhitneyu(
+        seen.values, unseen.values, alternative="greater", method="asymptotic"
+    ).pvalue
     # p underflows for a large leak.
-    z = stats.norm.isf(max(p, 1e-300)) / np.sqrt(design_effect(_like(contrast, _ranks(contrast))))
-    return float(stats.norm.sf(z))
+    z = scipy.stats.norm.isf(max(p, 1e-300)) / np.sqrt(design_effect(_like(contrast, _ranks(contrast))))
+    return float(scipy.stats.norm.sf(z))
 
 
 def higher_tpr(contrast: Contrast, fpr: float) -> float | None:
@@ -46,12 +48,12 @@ def higher_tpr(contrast: Contrast, fpr: float) -> float | None:
     effect = max(design_effect(_like(contrast, top)) for top in (above, _ranks(contrast) > 0.9 * (m + n)))
     caught, members = round(above[:m].sum() / effect), max(round(m / effect), 1)
     shape = false_alarms / effect + 1, (n - false_alarms) / effect
-    return float(stats.betabinom.pmf(np.arange(caught, members + 1), members, *shape).sum().clip(max=1))
+    return float(scipy.stats.betabinom.pmf(np.arange(caught, members + 1), members, *shape).sum().clip(max=1))
 
 
 def higher_exposure(bits: Sequence[float]) -> float | None:
     """A secret that was not learnt has a uniform rank, so its exposure in nats is at most exponential."""
-    return float(stats.gamma.sf(np.log(2) * sum(bits), len(bits))) if bits else None
+    return float(scipy.stats.gamma.sf(np.log(2) * sum(bits), len(bits))) if bits else None
 
 
 def any_of(tests: Iterable[float | None]) -> float | None:
@@ -61,7 +63,7 @@ def any_of(tests: Iterable[float | None]) -> float | None:
 
 
 def _ranks(contrast: Contrast) -> np.ndarray:
-    return stats.rankdata([*contrast.seen.values, *contrast.unseen.values])
+    return scipy.stats.rankdata([*contrast.seen.values, *contrast.unseen.values])
 
 
 def _like(contrast: Contrast, values: np.ndarray) -> Contrast:

@@ -10,9 +10,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy import special, stats
 
 from leakgauge.eval.metrics.clustering import intraclass_correlation
 from leakgauge.eval.metrics.results import Estimate, Roc
@@ -117,7 +117,7 @@ def auc(members: ArrayLike, nonmembers: ArrayLike, subjects: Subjects = None) ->
         low, high = _clopper_pearson(value, pairs)
     else:
         margin = _margin(influence) / (value * (1 - value))
-        low, high = special.expit(special.logit(value) + np.array([-margin, margin]))
+        low, high = scipy.special.expit(scipy.special.logit(value) + np.array([-margin, margin]))
     return Linearised(value=value, low=low, high=high, n=m + n, influence=influence)
 
 
@@ -154,7 +154,7 @@ def correlation(x: ArrayLike, y: ArrayLike, subjects: Subjects = None) -> Estima
     data = np.array([x, y], float)
     if data.shape[1] < 3 or not data.std(1).all():
         return Estimate()
-    data = stats.zscore(data, 1)
+    data = scipy.stats.zscore(data, 1)
     owners = np.unique(np.array(subjects or range(data.shape[1])), return_inverse=True)[1]
     groups, random = owners.max() + 1, np.random.default_rng(0)
 
@@ -179,7 +179,7 @@ def roc(members: ArrayLike, nonmembers: ArrayLike) -> Roc:
 
 def upper_limit(hits: Any, trials: float) -> np.ndarray:
     """Clopper-Pearson's, for a share."""
-    return np.where(hits < trials, stats.beta.isf(TAIL, hits + 1, np.maximum(trials - hits, 1e-9)), 1.0)
+    return np.where(hits < trials, scipy.stats.beta.isf(TAIL, hits + 1, np.maximum(trials - hits, 1e-9)), 1.0)
 
 
 def caught(members: ArrayLike, nonmembers: ArrayLike) -> np.ndarray:
@@ -206,7 +206,7 @@ def _variance(influence: Influence) -> float:
 
 
 def _margin(influence: Influence) -> float:
-    return stats.t.isf(TAIL, len(influence) - 1) * np.sqrt(_variance(influence))
+    return scipy.stats.t.isf(TAIL, len(influence) - 1) * np.sqrt(_variance(influence))
 
 
 def _correlation(a: Influence, b: Influence) -> float:
@@ -223,7 +223,7 @@ def _effective(share: float, influence: Influence, sizes: Influence) -> float:
     if len(sizes) < 2 or not 0 < share < 1:
         return worst
     seen = share * (1 - share) / max(_variance(influence), 1e-20)
-    few_subjects = (stats.t.isf(TAIL, n - 1) / stats.t.isf(TAIL, len(sizes) - 1)) ** 2
+    few_subjects = (scipy.stats.t.isf(TAIL, n - 1) / scipy.stats.t.isf(TAIL, len(sizes) - 1)) ** 2
     return float(np.clip(seen * few_subjects, worst, n))
 
 
@@ -234,6 +234,6 @@ def _clopper_pearson(share: float, n: float) -> tuple[float, float]:
 
 def _highest(scores: ArrayLike, share: float, subjects: Subjects) -> tuple[Influence, float]:
     """The influence, and the effective number of trials, of being among the highest `share` of the scores."""
-    flagged = (stats.rankdata(scores, "ordinal") > (1 - share) * np.size(scores) + 1e-9).astype(float)
+    flagged = (scipy.stats.rankdata(scores, "ordinal") > (1 - share) * np.size(scores) + 1e-9).astype(float)
     influence = _by_subject((flagged - flagged.mean()) / len(flagged), subjects)
     return influence, _effective(flagged.mean(), influence, _by_subject(np.ones_like(flagged), subjects))

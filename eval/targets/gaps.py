@@ -43,7 +43,8 @@ class Target:
         """False only if no part of the text is the answer. It needs no tagger."""
         canonical = pii_class(self.label).canonical
         value, *forms = (
-            "".join(filter(str.isalnum, normalise(each))) for each in (canonical(self.value), text, canonical(text))
+            "".join(filter(str.isalnum, normalise(each)))
+            for each in (canonical(self.value), text, canonical(text))
         )
         return any(value in form for form in forms)
 

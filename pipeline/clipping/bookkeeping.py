@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -19,7 +18,14 @@ from leakgauge.pipeline.clipping.interface import Clipper, Footprint, finite_los
 from leakgauge.pipeline.clipping.packing import PACKED_ATTENTION, Packed
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.head import Head
-from leakgauge.pipeline.models.networks import Network, evaluating, has_dropout, set_attention, text_config, trainable
+from leakgauge.pipeline.models.networks import (
+    Network,
+    evaluating,
+    has_dropout,
+    set_attention,
+    text_config,
+    trainable,
+)
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens, trained_tokens
 from leakgauge.runtime.hardware import Hardware, to_device
 
@@ -57,6 +63,8 @@ class BookKeeping(Clipper):
                     raise UnsupportedModelError(f"it trains a {type(layer).__name__}")
                 self.rules[layer] = rule
         self.drops_out = network.training and has_dropout(network)
+        if self.output_layer not in self.rules:
+            self.head = Head.of_frozen(network, hardware)
         self.token_axes = _token_axes(network, self.rules)
         self._matrices = Counter(x.numel() for x in trainable(network).values() if x.ndim == 2)
         self._looks_up = network.get_input_embeddings() in self.rules
@@ -67,16 +75,12 @@ class BookKeeping(Clipper):
     @contextmanager
     def batch(self) -> Iterator[None]:
         if self.output_layer in self.rules:
-            vars(self).pop("head", None)
+            self.head = Head(self.output_layer, self.hardware)
         # One region for all microbatches, so that each weight is cast once.
         with self.hardware.autocast(), ExitStack() as undo:
             if not set_attention(self.network, PACKED_ATTENTION, undo):
                 raise UnsupportedModelError("its attention can't be replaced")
             yield
-
-    @cached_property
-    def head(self) -> Head:
-        return Head(self.output_layer, self.hardware)
 
     def add(self, microbatch: Sequence[Unit]) -> float | None:
         microbatch = sorted(microbatch, key=predicted_tokens, reverse=True)
@@ -101,8 +105,12 @@ class BookKeeping(Clipper):
                 gradient.add_to(parameter.grad, weights, exact=self.clip_norm is not None)
         return loss
 
+    def token_losses(self, microbatch: Sequence[Unit]) -> Tensor:
+        packed = Packed.of(microbatch, self.hardware, None)
+        return self.head.errors(packed.hidden_states(self.network)[packed.trained], packed.targets)[0]
+
     def footprint(self, unit: Unit) -> Footprint:
-        """A long unit also holds its own gradients, or else Gram matrices, and dropout attention's weights."""
+        """Also the unit's own gradients or Gram matrices, and with dropout its attention's weights."""
         tokens, widest = predicted_tokens(unit), max(map(len, unit))
         packed, attention = super().footprint(unit).packed, self._attention_bytes * len(unit) * widest**2
         if self.clip_norm is None:

@@ -29,11 +29,16 @@ class Autograd(Clipper):
         norm = nn.utils.get_total_norm(gradients)
         if (summed := finite_loss(loss, norm)) is None:
             return None
-        factor = torch.ones_like(norm) if self.clip_norm is None else self.clip_factors(norm.square()[None])[0]
+        factor = (
+            torch.ones_like(norm) if self.clip_norm is None else self.clip_factors(norm.square()[None])[0]
+        )
         for parameter, gradient in zip(parameters, gradients, strict=True):
             assert parameter.grad is not None
             parameter.grad.addcmul_(gradient, factor)
         return summed
+
+    def token_losses(self, microbatch: Sequence[Unit]) -> Tensor:
+        return token_losses(self.network, microbatch, self.hardware)
 
     def footprint(self, unit: Unit) -> Footprint:
         return Footprint(0, super().footprint(unit).packed)

@@ -25,7 +25,7 @@ def padded_width(length: int) -> int:
 class Groups:
     """Products within a group (attention, Gram matrices) are batched in grids, which alone have padding.
 
-    A CPU pays for each token, and gets a grid for each padded width. A GPU pays for each kernel, and gets one.
+    A CPU pays by the token, and gets a grid for each padded width. A GPU pays by the kernel, and gets one.
     """
 
     def __init__(self, lengths: Sequence[int], hardware: Hardware) -> None:

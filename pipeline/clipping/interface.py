@@ -47,7 +47,8 @@ class Clipper(ABC):
         self.balance: Tensor | float = 0.0
         self.secret: bytes | None = None
         config = text_config(network)
-        self._numbers_a_token = 48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size
+        numbers = 48 * config.num_hidden_layers * config.hidden_size + 3 * config.vocab_size
+        self.token_bytes = numbers * hardware.dtype.itemsize
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -61,9 +62,13 @@ class Clipper(ABC):
         If any unit's loss or norm is not finite, add nothing and return None.
         """
 
+    @abstractmethod
+    def token_losses(self, microbatch: Sequence[Unit]) -> Tensor:
+        """Of the trained tokens, perhaps with zeros between. It adds nothing."""
+
     def footprint(self, unit: Unit) -> Footprint:
         """Its activations, its logits and their gradients."""
-        return Footprint(predicted_tokens(unit) * self.hardware.dtype.itemsize * self._numbers_a_token, 0)
+        return Footprint(predicted_tokens(unit) * self.token_bytes, 0)
 
     def clip_factors(self, squared_norms: Tensor) -> Tensor:
         """min(1, C / ‖g‖) (Abadi et al. 2016), or if automatic about C / ‖g‖ (Bu et al. 2023)."""

@@ -11,6 +11,7 @@ from leakgauge.pipeline.inference.engine import Engine
 from leakgauge.pipeline.inference.fast_engine import FastEngine
 from leakgauge.pipeline.inference.kv_cache import CACHED_ATTENTION
 from leakgauge.pipeline.models import precision, probes
+from leakgauge.pipeline.models.head import Head
 from leakgauge.pipeline.models.networks import Network, set_attention
 from leakgauge.runtime.hardware import Hardware, is_out_of_memory
 from leakgauge.runtime.linear import fix_linear_layers
@@ -33,12 +34,13 @@ def choose_engine(network: Network, hardware: Hardware) -> Engine:
     def is_finite(model: Engine) -> bool:
         return bool(_logits(model, _decoded(model, ids[:, -8:], DECODED)).isfinite().all())
 
+    head = Head.of_frozen(network, hardware) if probes.has_plain_head(network) else None
     with ExitStack() as undo:
-        if probes.has_plain_head(network) and set_attention(network, CACHED_ATTENTION, undo):
-            fast = FastEngine(network, exact)
+        if head and set_attention(network, CACHED_ATTENTION, undo):
+            probed = FastEngine(network, exact, Head(network.get_output_embeddings(), exact))
             # A sliding window that is too long to probe must at least have reached our attention.
-            if _holds(lambda: is_right(fast)) and probes.reaches(network) <= fast.reaches:
-                fast = fast if hardware == exact else FastEngine(network, hardware)
+            if _holds(lambda: is_right(probed)) and probes.reaches(network) <= probed.reaches:
+                fast = FastEngine(network, hardware, head)
                 undo.enter_context(fix_linear_layers(network.base_model, hardware.dtype))
                 if _holds(lambda: is_finite(fast)):
                     undo.pop_all()

@@ -25,10 +25,9 @@ class FastEngine(Engine):
 
     mixes_lengths = True
 
-    def __init__(self, network: Network, hardware: Hardware) -> None:
+    def __init__(self, network: Network, hardware: Hardware, head: Head) -> None:
         super().__init__(network, hardware)
-        self.head = Head(network.get_output_embeddings(), hardware)
-        self.reaches: set[int | None] = set()
+        self.head, self.reaches = head, set[int | None]()
 
     def batches(self, rows: Sequence[Row], cached_tokens: int) -> list[list[int]]:
         return trie.batches(rows, min(PASSES_A_BATCH * self.hardware.batch_tokens, cached_tokens))

@@ -11,6 +11,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models.templates import PLAIN, ChatTemplate
 from leakgauge.pipeline.models.tokens import Encoder, Framing
+from leakgauge.runtime.sequences import spaced
 
 _JOINED = "{{{{ messages | map(attribute='content') | join({!r}) }}}}"
 _ALPACA = (
@@ -57,8 +58,8 @@ def find_framing(
 
 
 def _sample(texts: Sequence[str]) -> list[str]:
-    spread = sorted(texts[:: len(texts) // PROBE_RECORDS + 1], key=len)
-    return spread[: max(int(np.searchsorted(np.cumsum(list(map(len, spread))), PROBE_CHARS)), 2)]
+    some = sorted(spaced(texts, PROBE_RECORDS), key=len)
+    return some[: max(int(np.searchsorted(np.cumsum(list(map(len, some))), PROBE_CHARS)), 2)]
 
 
 def _candidates(

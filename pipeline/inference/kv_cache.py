@@ -74,7 +74,10 @@ class _TreePass:
         size = -(-max(map(len, slots)) // 8)
         bits = bytearray().join(sight.to_bytes(size, "little") for each in sights for sight in each)
         seen = np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little").view(bool)
-        keys, depths = np.array([each + (8 * size - len(each)) * [0] for each in slots]), np.array(tree.depths)
+        keys, depths = (
+            np.array([each + (8 * size - len(each)) * [0] for each in slots]),
+            np.array(tree.depths),
+        )
         self.tree, self.new, self.slots = tree, new, to_device(keys, tree.device)
         self.positions = to_device(depths[groups.ravel()], tree.device)
         self.mask = _within_reach(

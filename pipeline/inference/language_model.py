@@ -150,7 +150,9 @@ class LanguageModel:
 
     def _spelt(self, previous: int, found: Sequence[tuple[Sequence[int], float]]) -> dict[str, float]:
         found, texts = sorted(found, key=lambda each: -each[1]), dict[str, float]()
-        for text, (_, score) in zip(self._decode_after(previous, [ids for ids, _ in found]), found, strict=True):
+        for text, (_, score) in zip(
+            self._decode_after(previous, [ids for ids, _ in found]), found, strict=True
+        ):
             texts.setdefault(text.strip(), score)
         return {text: score for text, score in texts.items() if "\ufffd" not in text}
 

@@ -46,14 +46,22 @@ class BaseLM:
         return self._loaded[0]
 
     @property
+    def weight_bytes(self) -> int:
+        return self._loaded[2]
+
+    @property
     def body(self) -> int:
         """Its layers times its width, which is about what an adapter's size goes by."""
         config = self._loaded[1].get_text_config()
         return getattr(config, "num_hidden_layers", 1) * getattr(config, "hidden_size", 1)
 
     @cached_property
-    def _loaded(self) -> tuple[str, Any]:
-        return pretrained.weights_digest(network := self.load()), network.config
+    def _loaded(self) -> tuple[str, Any, int]:
+        return (
+            pretrained.weights_digest(network := self.load()),
+            network.config,
+            network.get_memory_footprint(),
+        )
 
     @cached_property
     def hardware(self) -> Hardware:

@@ -7,27 +7,26 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
+from leakgauge.configs.inputs import require_model_folder
 from leakgauge.configs.schema import GGUF_ADVICE
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.base import BaseLM
-from leakgauge.pipeline.models.loading import load_network
+from leakgauge.pipeline.models.loading import ADAPTER_WEIGHTS, load_network
 from leakgauge.pipeline.models.networks import Network, resize_vocabulary, text_config
 from leakgauge.runtime import pretrained
 
-ADAPTER = "adapter_model.safetensors"
 TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
 
 
 def load_tuned(folder: Path, base: str) -> Network:
-    if not folder.is_dir():
-        raise LeakgaugeError(f"{folder} is no folder. Give the one that holds the model's safetensors.")
+    require_model_folder(folder)
     if any(folder.glob("*.gguf")) and not any(folder.glob("*.safetensors")):
         raise LeakgaugeError(f"{folder} holds no safetensors, and {GGUF_ADVICE}.")
     if not (folder / "adapter_config.json").is_file():
         return load_network(str(folder))
-    if not (folder / ADAPTER).is_file():
-        raise LeakgaugeError(f"{folder} has no {ADAPTER}. Save the adapter as safetensors.")
+    if not (folder / ADAPTER_WEIGHTS).is_file():
+        raise LeakgaugeError(f"{folder} has no {ADAPTER_WEIGHTS}. Save the adapter as safetensors.")
     network = load_network(base)
     with pretrained.loading(str(folder)):
         return _merged(network, folder, base)
@@ -69,7 +68,9 @@ def _merged(network: Network, folder: Path, base: str) -> Network:
     settings = peft.PeftConfig.from_pretrained(str(folder))
     if settings.is_prompt_learning:
         raise ValueError("it is a soft prompt, which does not merge into weights")
-    stored = {re.sub(pretrained.WRAPPERS, "", key): x for key, x in load_file(folder / ADAPTER).items()}
+    stored = {
+        re.sub(pretrained.WRAPPERS, "", key): x for key, x in load_file(folder / ADAPTER_WEIGHTS).items()
+    }
     resize_vocabulary(network, _vocabulary_size(network, stored))
     adapted = peft.PeftModel(network, settings).eval()
     peft.set_peft_model_state_dict(adapted, dict(stored))

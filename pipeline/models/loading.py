@@ -16,9 +16,9 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models import probes
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
-from leakgauge.runtime import pretrained
+from leakgauge.runtime import hardware, pretrained
 
-ADAPTER = "adapter"
+ADAPTER_FOLDER, ADAPTER_WEIGHTS = "adapter", "adapter_model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Adapter:
 
     def save(self, folder: Path) -> None:
         self.config.save_pretrained(folder)
-        save_file(self.weights, folder / "adapter_model.safetensors", {"format": "pt"})
+        save_file(self.weights, folder / ADAPTER_WEIGHTS, {"format": "pt"})
 
 
 def load_network(name: str) -> Network:
@@ -66,11 +66,21 @@ def random_gpt2(tokenizer: Any, layers: int, heads: int, head_width: int, seed: 
     return fuse_activations(GPT2LMHeadModel(config).eval())
 
 
+class TanhGelu(nn.Module):
+    """GPT-2 spells it in eight tensor operations, and torch has it in one.
+
+    In bf16 on a CPU, the exact GELU is five times as fast, and changes a loss a tenth as much as bf16 does.
+    """
+
+    def forward(self, values: Tensor) -> Tensor:
+        rounded = values.dtype == torch.bfloat16 and not hardware.is_gpu(values.device)
+        return nn.functional.gelu(values, approximate="none" if rounded else "tanh")
+
+
 def fuse_activations(network: Network) -> Network:
-    """GPT-2 spells its GELU in eight tensor operations. Torch has the same function in one."""
     for name, module in list(network.named_modules()):
         if isinstance(module, NewGELUActivation):
-            network.set_submodule(name, nn.GELU(approximate="tanh"))
+            network.set_submodule(name, TanhGelu())
     return network
 
 

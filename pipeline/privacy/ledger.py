@@ -165,13 +165,12 @@ def _agree(a: Sketch, b: Sketch) -> bool:
 
 def _composed(spendings: Sequence[Spending], delta: float) -> float | None:
     """By the PRV accountant where it can take them all. The Rényi one is looser."""
-    steps = Counter[tuple[float, float]]()
-    for plan in spendings:
-        if isinstance(plan, Search) or plan.is_fixed:
-            spent = renyi.epsilon(np.sum([each.curve() for each in spendings], axis=0), delta)
-            break
-        for sigma, rate, count in plan.phases(plan.steps):
-            steps[sigma, rate] += count
+    plans = [each for each in spendings if isinstance(each, PrivacyPlan) and not each.is_fixed]
+    if len(plans) < len(spendings):
+        spent = renyi.epsilon(np.sum([each.curve() for each in spendings], axis=0), delta)
     else:
+        steps = Counter[tuple[float, float]]()
+        for sigma, rate, count in (phase for plan in plans for phase in plan.phases(plan.steps)):
+            steps[sigma, rate] += count
         spent = accounting.epsilon(tuple(Phase(*alike, n) for alike, n in sorted(steps.items())), delta)
     return spent if spent <= accounting.MAX_EPSILON else None

@@ -36,7 +36,9 @@ def add_box_muller(block: Tensor, bits: Tensor, deviation: float) -> None:
 
 def _host_bits(stream: np.random.Generator, pairs: int, _: torch.device) -> Tensor:
     """Torch's CPU generator would keep only 32 bits of a seed."""
-    return torch.from_numpy(stream.bit_generator.random_raw((2, pairs)).view(np.int64)).bitwise_and_(2**63 - 1)
+    return torch.from_numpy(stream.bit_generator.random_raw((2, pairs)).view(np.int64)).bitwise_and_(
+        2**63 - 1
+    )
 
 
 def _device_bits(stream: np.random.Generator, pairs: int, device: torch.device) -> Tensor:

@@ -24,7 +24,7 @@ class GradientAccumulator:
         self.flat = torch.zeros(sum(sizes), device=clipper.hardware.device)
         for parameter, part in zip(parameters, self.flat.split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
-        self.microbatch_bytes = microbatch_bytes or clipper.hardware.microbatch_bytes()
+        self.microbatch_bytes = microbatch_bytes or clipper.hardware.microbatch_bytes(clipper.token_bytes)
 
     def compute(self, batch: Sequence[Unit], divisor: int, mechanism: Mechanism | None = None) -> float:
         """Set `.grad` to (Σ clipped gradients + noise) / divisor, and return the summed loss.

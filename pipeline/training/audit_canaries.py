@@ -2,24 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from leakgauge.pipeline.models.networks import Network, evaluating, resize_vocabulary
 from leakgauge.pipeline.models.windows import Unit
+from leakgauge.pipeline.training.history import AuditCanaries
 
 ORDINARY_TOKENS = 6
 ROWS_A_PASS = 64
-
-
-@dataclass(frozen=True)
-class AuditCanaries:
-    """For each canary, whether it went in, and how far training lowered its loss."""
-
-    included: list[bool]
-    gains: list[float] = field(default_factory=list)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
@@ -12,25 +12,8 @@ from safetensors.torch import save_file
 from torch import nn
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.training.history import History
 from leakgauge.runtime import files
-
-
-@dataclass
-class History:
-    """One loss for each step taken, and without DP the control's at each epoch. No ε covers them.
-
-    `clip_norm` is the next step's. The held-out losses are those at the control's best epoch and at the last.
-    """
-
-    losses: list[float] = field(default_factory=list)
-    validations: list[float] = field(default_factory=list)
-    clip_norm: float | None = None
-    best_heldout: float | None = None
-    last_heldout: float | None = None
-
-    @property
-    def steps(self) -> int:
-        return len(self.losses)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models import precision
 from leakgauge.pipeline.models.networks import Network, trainable
 from leakgauge.pipeline.models.windows import Unit
-from leakgauge.pipeline.training.checkpoint import Checkpoint, History
+from leakgauge.pipeline.training.checkpoint import Checkpoint
+from leakgauge.pipeline.training.history import History
 from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import Subjects, TrainingStep, prepare

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import torch
 
-from leakgauge.pipeline.clipping.fallback import token_losses
 from leakgauge.pipeline.clipping.interface import Clipper
 from leakgauge.pipeline.models.networks import evaluating
 from leakgauge.pipeline.models.windows import Unit, predicted_tokens, trained_tokens
-from leakgauge.pipeline.training.checkpoint import History
+from leakgauge.pipeline.training.history import History
 from leakgauge.runtime import batching, distributed
 
 
@@ -34,15 +33,12 @@ class Monitor:
 
 @torch.no_grad()
 def mean_loss(clipper: Clipper, units: Sequence[Unit]) -> float:
-    """For each trained token. In fp32, unless some weights are stored in less."""
-    network, hardware = clipper.network, clipper.hardware
-    rounded = any(parameter.dtype != torch.float32 for parameter in network.parameters())
-
-    def summed(indices: list[int]) -> float:
-        return (
-            token_losses(network, [units[at] for at in indices], hardware if rounded else None).sum().item()
+    """For each trained token."""
+    microbatches = batching.by_length(list(map(predicted_tokens, units)), clipper.hardware.batch_tokens)
+    with evaluating(clipper.network), clipper.batch():
+        losses = distributed.spread(
+            lambda indices: clipper.token_losses([units[at] for at in indices]).sum().item(),
+            microbatches,
+            "validating",
         )
-
-    microbatches = batching.by_length(list(map(predicted_tokens, units)), hardware.batch_tokens // 2)
-    with evaluating(network):
-        return sum(distributed.spread(summed, microbatches, "validating")) / sum(map(trained_tokens, units))
+    return sum(losses) / sum(map(trained_tokens, units))

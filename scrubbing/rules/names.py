@@ -1,6 +1,6 @@
 """Names that their surroundings give away, where a tagger trained on news sees too little context."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import regex
 from spacy.lang.en.stop_words import STOP_WORDS
@@ -43,18 +43,20 @@ _WITH_INITIALS = regex.compile(
     r"(?<![\w.])(?=\p{Lu}\.-? ?\p{Lu}\.|(?<=\p{Ll},? )\p{Lu}\.)(?!U\.[SK]\.)"
     r"(?P<name>(?:\p{Lu}\.-? ?){1,4}(?<! ))"
 )
-# Every word of these that could be a name is one, whatever its case.
-_LIKELY = [
+# Every word of these that could be a name is one, whatever its case. The first say outright that it is.
+_ANNOUNCED = [
     regex.compile(pattern)
     for pattern in (
         rf"\b{_GREETING}[ ,:]{{1,3}}(?P<name>{_NAME}{_MORE_NAMES}|\p{{L}}+(?=[,:!]|{_LINE_END}))",
         rf"\b{_CLOSING}[,.!]*+[\s>-]{{1,20}}(?P<name>{_ANY_NAME})[.!]?{_LINE_END}",
-        rf"{_LINE_START}(?:[-~]{{1,2}} ?)?(?P<name>{_ANY_NAME})[ ,:;-]*+\s*+\Z",
-        rf"\A\s*+(?P<name>{_ANY_NAME}{_MORE_NAMES}) ?(?:[,:;]|--?|{_LINE_END})",
         rf"{_LINE_START}{_HEADER}:[ \t]*+(?P<name>[^\n]{{1,2000}})",
         rf"(?<!\w ?){_FIELD}[\"']? ?[:=>][ \t\"']*+(?P<name>{_NAME}(?:, {_NAME})?)",
         rf"\b(?P<name>{_NAME})(?= ?(?:/\w[\w ]{{0,30}}){{0,4}}@\p{{L}}|[ '\"]*< ?[^\s>]{{1,80}}@)",
     )
+]
+_LIKELY = [
+    regex.compile(rf"{_LINE_START}(?:[-~]{{1,2}} ?)?(?P<name>{_ANY_NAME})[ ,:;-]*+\s*+\Z"),
+    regex.compile(rf"\A\s*+(?P<name>{_ANY_NAME}{_MORE_NAMES}) ?(?:[,:;]|--?|{_LINE_END})"),
 ]
 # In these, only a word that is seldom anything else.
 _POSSIBLE = [
@@ -105,23 +107,28 @@ def has_titled_name(text: str) -> bool:
     return any(regex.search(r"\p{Lu}\p{Ll}{2}", match["name"]) for match in _TITLED.finditer(text))
 
 
-def find_names(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
-    for pattern in (_TITLED, _WITH_INITIALS, _SPELT):
+def announced(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
+    """Names by a title, a greeting, a header or an introduction. They stand, whatever they look like."""
+    for pattern in (_TITLED, _SPELT):
         yield from (Span.of(match, PERSON, "name") for match in matches(pattern, recased))
-
-    def is_unlikely(word: str) -> bool:
-        return lexicon.is_word(word) or lexicon.is_english(word)
-
-    for patterns, is_other in ((_LIKELY, lexicon.is_english), (_POSSIBLE, is_unlikely)):
-        for pattern in patterns:
-            for match in matches(pattern, recased):
-                for word in HEAD.finditer(recased, *match.span("name")):
-                    head = word["head"]
-                    if len(head) > 1 and not (is_other(head) or _NOT_A_NAME.fullmatch(head)):
-                        yield Span.of(word, PERSON, "head")
-    yield from _known(text, recased, lexicon)
+    yield from _words_of(_ANNOUNCED, recased, lexicon.is_english)
     yield from _introduced(text, lexicon)
+
+
+def guessed(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
+    """Names by their place or their form, which a drug or a product may have too."""
+    yield from (Span.of(match, PERSON, "name") for match in matches(_WITH_INITIALS, recased))
+    yield from _words_of(_LIKELY, recased, lexicon.is_english)
+    yield from _words_of(_POSSIBLE, recased, lexicon.is_any_word)
+    yield from _known(text, recased, lexicon)
     yield from _without_capitals(text, lexicon)
+
+
+def _words_of(patterns: list[regex.Pattern], recased: str, is_other: Callable[[str], bool]) -> Iterator[Span]:
+    for match in (match for pattern in patterns for match in matches(pattern, recased)):
+        for word in HEAD.finditer(recased, *match.span("name")):
+            if len(head := word["head"]) > 1 and not (is_other(head) or _NOT_A_NAME.fullmatch(head)):
+                yield Span.of(word, PERSON, "head")
 
 
 def in_another_script(text: str) -> Iterator[Span]:

@@ -88,6 +88,7 @@ _MEDICAL_ENDING = regex.compile(
     r"|gliptin|parin|xaban|mab|tinib|[ao]vir|caine|codone|profen|isone|olone|thiazide|semide|triptan|pentin"
     r"|itis|osis|ectomy|otomy|plasty|scopy|a?emia|pathy|coccus|coccal|bacter|siella|monas|nella)"
 )
+_GERMS = ("salmonella", "legionella", "bartonella")
 _CLINICAL = regex.compile(
     r"(?i)\b(?:mg|mcg|doses?|tablets?|pills?|prn|prescri\w+|medic(?:ation|ine)s?|meds|allerg\w+|refills?|labs?"
     r"|diagnos\w+|symptoms?|therapy|pain|blood|infection|history of|positive for|negative for|inhaler|daily"
@@ -112,9 +113,9 @@ _DOSED = regex.compile(
 CONTEXT_CHARS = 400
 
 
-def without_terms(text: str, entities: list[Span], lexicon: Lexicon) -> list[Span]:
-    """The entities that are no drug, illness, germ, test or piece of code."""
-    code, kept, last_end = covered(text, [*_CODE.find(text), *FIGURES.find(text)]), [], None
+def without_terms(text: str, entities: list[Span], figures: list[Span], lexicon: Lexicon) -> list[Span]:
+    """The entities that are no drug, illness, germ, test or piece of code. `figures` are those of FIGURES."""
+    code, kept, last_end = covered(text, [*_CODE.find(text), *figures]), [], None
     for span in sorted(entities):
         words = WORD.findall(text, span.start, span.end)
         named = any(map(lexicon.is_name, words)) and span.label == PERSON
@@ -138,9 +139,11 @@ def _is_medical(text: str, span: Span, lexicon: Lexicon, in_a_list: bool) -> boo
         return True
     if any(map(lexicon.is_name, words)):
         return len(words) == 1 and bool(_DOSED.match(text, span.end))
-    if all(map(_MEDICAL_ENDING.fullmatch, words)) and (span.label != PERSON or not words[0].endswith("is")):
-        return True
     around = text[max(span.start - CONTEXT_CHARS, 0) : span.end + CONTEXT_CHARS]
+    if all(map(_MEDICAL_ENDING.fullmatch, words)) and not (
+        span.label == PERSON and _is_like_a_name(words[0])
+    ):
+        return True
     if all(map(lexicon.is_abbreviation, words)) and (
         span.label in (PERSON, "MISC") or _RESULT.match(text, span.end)
     ):
@@ -158,6 +161,11 @@ def _is_medical(text: str, span: Span, lexicon: Lexicon, in_a_list: bool) -> boo
             clinical and not (lexicon.is_proper(words[0]) or (personal and span.label != "MISC"))
         )
     return given and (clinical or bool(_ONLY_OF_A_DRUG.search(around))) and not lexicon.is_proper(words[0])
+
+
+def _is_like_a_name(word: str) -> bool:
+    """Its ending alone does not make it a drug or a germ."""
+    return word.endswith(("is", "nella", "vir", "caine", "zril")) and word.lower() not in _GERMS
 
 
 def _is_eponym(text: str, start: int, first: str, lexicon: Lexicon) -> bool:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from rich.console import Console, RenderableType
 
+from leakgauge.configs.inputs import require_inputs
 from leakgauge.configs.loading import PRESETS, load_config
 from leakgauge.configs.policy import DEFAULT_POLICY, load_policy
 from leakgauge.configs.schema import Config
@@ -60,7 +61,7 @@ def download_command(source: Source, overrides: Overrides = None) -> None:
 @app.command("finetune")
 def finetune_command(source: Source, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Train one model for each defence. Run it again to resume."""
-    config = load_config(source, overrides or ())
+    require_inputs(config := load_config(source, overrides or ()))
     if dry_run:
         return _forecast(config)
     from leakgauge.pipeline.finetuning import finetune
@@ -71,7 +72,7 @@ def finetune_command(source: Source, overrides: Overrides = None, dry_run: DryRu
 @app.command("eval")
 def eval_command(source: Source, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Attack the trained models, or one trained elsewhere, and write the report."""
-    config = load_config(source, overrides or ())
+    require_inputs(config := load_config(source, overrides or ()))
     if dry_run:
         return _forecast(config)
     from leakgauge.eval.evaluation import evaluate
@@ -121,7 +122,7 @@ def ship_command(
     overrides: Overrides = None,
 ) -> None:
     """Train a defence on all the data, check it for recitation, and write it with its model card."""
-    config = load_config(source, overrides or ())
+    require_inputs(config := load_config(source, overrides or ()))
     from leakgauge.eval.shipping import ship
 
     ship(config, defence, to)
@@ -136,7 +137,7 @@ def tune_command(
     public: Annotated[bool, typer.Option("--public", help="The text is public, so spend no ε.")] = False,
 ) -> None:
     """Search for DP-SGD's rate, clip norm, batch size and epochs, and write the best as a config."""
-    config = load_config(source, overrides or ())
+    require_inputs(config := load_config(source, overrides or ()))
     from leakgauge.pipeline.tuning import tune
 
     print(tune(config, to, trials, public))
@@ -172,7 +173,7 @@ def scrub_command(
     config: Annotated[str, typer.Option(help="A YAML file or a preset, for its settings.")] = "own",
 ) -> None:
     """Replace the PII in every column of a file. Given labels, report recall and precision."""
-    settings = load_config(config, [f"data.path={source}", *(overrides or ())])
+    require_inputs(settings := load_config(config, [f"data.path={source}", *(overrides or ())]))
     from leakgauge.scrubbing.files import scrub_file
 
     print(

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from scipy import stats
 
 from leakgauge.pipeline.clipping.choice import choose_clipper
 from leakgauge.pipeline.privacy.mechanism import Mechanism
@@ -39,13 +40,18 @@ def test_the_clipped_sum_equals_an_autograd_loop(architecture, fast, precision, 
     assert relative_error(clipped_sum(step, UNITS), clipped_sum_by_loop(network, UNITS, 0.5)) < tolerance
 
 
-def test_the_noise_has_the_planned_deviation():
-    flat = torch.zeros(1_000_001, device="cuda")
-    Mechanism(PLAN, test_seed=0).add_noise(flat)
-    assert flat.std().item() == pytest.approx(1.0, rel=0.01)
+def test_the_noise_is_gaussian_and_no_global_seed_repeats_it():
+    first, second = draws = torch.zeros(2, 1_000_001, device="cuda")
+    for flat in draws:
+        torch.manual_seed(0)
+        Mechanism(PLAN).add_noise(flat)
+    assert stats.kstest(first.cpu(), "norm").pvalue > 1e-6
+    assert abs((first * second).mean()) < 0.01
 
 
-def test_training_and_its_checkpoint_agree_with_the_cpu(tmp_path):
+def test_training_and_its_checkpoint_agree_with_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(Mechanism, "add_noise", lambda _, flat: flat.add_(1))  # each device has its own draws
+
     def weights(hardware, checkpoint=None):
         network = tiny_network()
         train(network, UNITS, Recipe(PLAN, 0.01), hardware, checkpoint=checkpoint, test_seed=0)

@@ -7,11 +7,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from transformers import AutoTokenizer
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline.privacy.noise import CPU_BLOCK, add_gaussian
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
@@ -43,6 +45,13 @@ def work(folder):
     return outcome
 
 
+def shares_the_noise():
+    add_gaussian(flat := torch.zeros(3 * CPU_BLOCK), 2.0, np.random.default_rng())
+    assert flat.view(3, -1).any(1).tolist() == [block % 2 == distributed.rank() for block in range(3)]
+    distributed.add_up(flat)
+    assert flat.view(3, -1).std(1).tolist() == pytest.approx(3 * [2.0], rel=0.02)
+
+
 def refuses_unequal_weights():
     network = tiny_network(tied=distributed.leads())
     with pytest.raises(LeakgaugeError, match="different weights"):
@@ -71,4 +80,5 @@ if __name__ == "__main__":
     with distributed.joined(CPU.device):
         assert distributed.size() == 2
         Path(sys.argv[1], f"rank-{distributed.rank()}").write_text(json.dumps(work(sys.argv[1])))
+        shares_the_noise()
         refuses_unequal_weights()

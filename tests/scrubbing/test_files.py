@@ -241,3 +241,11 @@ def test_the_output_is_no_more_readable_than_the_input(leakgauge, tmp_path, mode
     for path in (tmp_path / "out.csv.gz", tmp_path / "s", tmp_path / "out", *tmp_path.glob("out/*")):
         assert not path.stat().st_mode & 0o066 & ~mode
     assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).split() == [b"text", b"[MASK]"]
+
+
+def test_a_name_in_a_key_and_a_long_id_leave_nothing(leakgauge, tmp_path):
+    row = {"by": {"Orlet": 1, "ann.orlet": 2}, "Bo Kemp phone": "0142", "user_id": 17 * "zq7 "}
+    write_lines(tmp_path / "in.jsonl", [row])
+    code, *printed = leakgauge("scrub", "in.jsonl", "out.jsonl")
+    written = "".join(printed) + (tmp_path / "out.jsonl").read_text()
+    assert (code, [value for value in ("rlet", "Kemp", "0142", "zq7 ") if value in written]) == (0, [])

@@ -39,7 +39,9 @@ def by_total(sizes: Sequence[int], budget: int) -> list[list[int]]:
     return batches
 
 
-def map_batches(function: Callable[[list[int]], Sequence[R]], batches: list[list[int]], label: str) -> list[R]:
+def map_batches(
+    function: Callable[[list[int]], Sequence[R]], batches: list[list[int]], label: str
+) -> list[R]:
     """Call `function` on each batch of indices, across the processes. Results are in index order."""
     results: dict[int, R] = {}
     for batch, values in zip(batches, distributed.spread(function, batches, label), strict=True):

@@ -1,10 +1,12 @@
 """The device, the precision that suits it, and how much memory a batch may take."""
 
 import ctypes
+import mmap
 import os
 import platform
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import psutil
@@ -14,6 +16,10 @@ from leakgauge.errors import LeakgaugeError
 
 # A CPU is no faster on larger batches than this, and a container may have less memory than it sees.
 MAX_CPU_BATCH_BYTES = 2 * 2**30
+# In bf16.
+CPU_MICROBATCH_TOKENS = 2048
+# Addresses alone: a page takes memory once it is used.
+HUGE_PAGE_HEAP_BYTES, HUGE_PAGE = 8 * 2**30, 2**21
 
 
 @dataclass(frozen=True)
@@ -70,10 +76,12 @@ class Hardware:
         share = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return min(share // 2, MAX_CPU_BATCH_BYTES)
 
-    def microbatch_bytes(self) -> int:
-        """For training. In fp32, a CPU reaches its full pace on smaller microbatches."""
-        slow = not self.on_gpu and self.dtype == torch.float32
-        return min(self.batch_bytes(), MAX_CPU_BATCH_BYTES // 2) if slow else self.batch_bytes()
+    def microbatch_bytes(self, token_bytes: int) -> int:
+        """For training. A CPU slows down once a layer's activations outgrow its cache."""
+        if self.on_gpu:
+            return self.batch_bytes()
+        cached = CPU_MICROBATCH_TOKENS * token_bytes * 2 // self.dtype.itemsize
+        return min(self.batch_bytes(), max(cached, MAX_CPU_BATCH_BYTES // 8))
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.on_gpu else "CPU"
@@ -96,11 +104,21 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(said)
 
 
+@cache
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, to be faulted in again page by page."""
-    if platform.libc_ver()[0] == "glibc":
-        m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_mmap_max, 0)
-        libc.mallopt(m_mxfast, 0)  # small blocks held back would keep freed tensors from joining up
-        libc.mallopt(m_trim_threshold, 2**31 - 1)
+    """Stop glibc from handing each large tensor back to the kernel, to be faulted in again page by page.
+
+    The heap is also grown once, and marked for huge pages, on which reading the weights is faster.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    m_mxfast, m_trim_threshold, m_mmap_max = 1, -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(m_mmap_max, 0)
+    libc.mallopt(m_mxfast, 0)  # small blocks held back would keep freed tensors from joining up
+    libc.mallopt(m_trim_threshold, -1)
+    size = ctypes.c_size_t(min(HUGE_PAGE_HEAP_BYTES, psutil.virtual_memory().available // 2))
+    libc.memalign.restype = ctypes.c_void_p
+    if heap := ctypes.c_void_p(libc.memalign(ctypes.c_size_t(HUGE_PAGE), size)):
+        libc.madvise(heap, size, mmap.MADV_HUGEPAGE)
+        libc.free(heap)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 from torch import nn
 
@@ -64,6 +65,14 @@ def load_tokenizer(name: str) -> Any:
         return tokenizer
 
     return _from_disk_first(name, load)
+
+
+def cached_commit(name: str) -> str | None:
+    """The commit of a hub's model that has been downloaded."""
+    with suppress(ValueError):  # it is no name of the hub's
+        if not Path(name).exists() and isinstance(path := try_to_load_from_cache(name, "config.json"), str):
+            return Path(path).parent.name
+    return None
 
 
 def _unwrapping(name: str) -> dict[str, Any]:

@@ -6,6 +6,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+# For estimates, where no tokenizer is at hand.
+CHARS_A_TOKEN = 4
+
 
 def aligned(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> str:
     """A line for each row, never wrapped. The columns in `right` are aligned to the right."""

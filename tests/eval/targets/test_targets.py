@@ -35,6 +35,11 @@ def record(text):
 def test_each_class_knows_its_values_and_their_shape(label, value, same, other):
     kind = pii_class(label)
     assert kind.canonical(value) == kind.canonical(same) != kind.canonical(other)
+    target = Target("", value, "", label)
+    assert (target.may_be_in(f"on 3 May {same}, too"), target.may_be_in(f"on 3 May {other[:-1]}")) == (
+        True,
+        False,
+    )
     assert (kind.fitted([value]), kind.fitted(["as one speaks it"]).grammar) == (kind, ANY_WORDS)
 
 

@@ -1,5 +1,6 @@
 """One added unit moves the clipped sum by at most the clip norm, with what the presets switch on."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from random import Random
 
@@ -67,12 +68,22 @@ def test_the_add_one_bound_with_lora_on_masked_chats_in_bf16(architecture):
     assert 0.9 < moved_by_one_more(clipper, recipe, records, 21 * [[0], [1], [2]], [3, 0]) < 1.001
 
 
-def test_the_add_one_bound_of_a_real_model_in_bf16():
+def test_the_add_one_bound_in_a_gpus_one_grid(as_on_a_gpu):
+    recipe, random = Recipe(plan_of(CLIP_NORM, 256), 0.0, 0.1), Random(0)
+    clipper = prepare(tiny_network(width=32), recipe, CPU_BF16, True)
+    records = [[random.choices(range(VOCABULARY), k=length)] for length in (3, 4, 7, 12, 50)]
+    assert 0.9 < moved_by_one_more(clipper, recipe, records, 64 * [[0], [1], [2], [3]], [4]) < 1.001
+
+
+@pytest.mark.parametrize("lora", [False, True], ids=["full", "lora"])
+def test_the_add_one_bound_of_a_real_model_in_bf16(lora):
     """The added record is a little longer than the others, and so could change their padding."""
     recipe = Recipe(plan_of(CLIP_NORM, 48), 0.0, 0.1)
-    clipper = prepare(loading.load_network("distilbert/distilgpt2"), recipe, CPU_BF16, True)
+    network = loading.load_network("distilbert/distilgpt2")
     records = [[list(range(1000, 1000 + length))] for length in (10, 12)]
-    assert 0.9 < moved_by_one_more(clipper, recipe, records, 47 * [[0]], [1]) < 1.001
+    with networks.lora(network, 8, 16, 0) if lora else nullcontext():
+        clipper = prepare(network, recipe, CPU_BF16, True)
+        assert 0.9 < moved_by_one_more(clipper, recipe, records, 47 * [[0]], [1]) < 1.001
 
 
 @pytest.mark.parametrize("fast", [True, False])

@@ -7,9 +7,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from torch.nn.functional import cross_entropy
 
-from leakgauge.pipeline.inference import sampling, search
-from leakgauge.runtime import linear
+from leakgauge.pipeline.inference import sampling, search, trie
+from leakgauge.pipeline.models import loading
+from leakgauge.pipeline.models.head import Head
+from leakgauge.pipeline.models.precision import PROBE
+from leakgauge.pipeline.models.windows import cut
+from leakgauge.runtime import linear, pretrained, quantised
+from leakgauge.runtime.hardware import Hardware
 from support import ARCHITECTURES, CPU, CPU_BF16, VOCABULARY, language_model, tiny_network
 
 TEXTS = ["The council has not replied.", "", "A neighbour, Ann Orlet, rang because of the rent. " * 6]
@@ -144,3 +150,65 @@ def test_the_fast_top_k_is_exact(k, size):
     logits = torch.randn(3, size, generator=torch.Generator().manual_seed(size))
     logits[0, -1] = 9  # in the last, partial block
     assert torch.equal(sampling.largest(logits, k)[1], logits.topk(k).indices)
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1, max_size=12))
+def test_a_trie_holds_each_distinct_start_once(rows):
+    parents, tokens, paths = trie.Trie.of(rows)
+    assert len(tokens) == len({row[:end] for row in rows for end in range(1, len(row) + 1)})
+    assert [tuple(tokens[node] for node in path) for path in paths] == rows
+    assert all([parents[node] for node in path] == [trie.ROOT, *path[:-1]] for path in paths)
+    batches = trie.batches(rows, 7)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(rows)))
+    assert all(len(trie.Trie.of([rows[index] for index in batch]).tokens) <= 7 for batch in batches)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma3_text"])
+def test_scores_hold_across_passes_batches_and_windows(architecture, tokenizer, monkeypatch):
+    monkeypatch.setattr(Hardware, "batch_tokens", 32)
+    network, endings = (
+        tiny_network(architecture, vocabulary=len(tokenizer)).eval(),
+        ["Ann rang.", "Ann", "Bo"],
+    )
+
+    def loss(text):
+        windows = map(torch.tensor, cut([0, *tokenizer(text)["input_ids"]], 64))
+        return sum(
+            cross_entropy(network(w[None, :-1]).logits[0], w[1:], reduction="sum").item() for w in windows
+        )
+
+    prefixes = [TEXTS[2][:end] + " " for end in (11, 101, 133, 305)]
+    expected = [[loss(prefix + ending) - loss(prefix[:-1]) for ending in endings] for prefix in prefixes]
+    found = language_model(network, tokenizer).losses_after(prefixes, 4 * [endings])
+    assert np.array(found) == pytest.approx(np.array(expected), abs=1e-3)
+
+
+def test_samples_that_share_a_prompt_equal_those_drawn_alone(tokenizer):
+    model, prompts = (
+        language_model(tiny_network(), tokenizer).model,
+        12 * [tuple(range(9)), tuple(range(3, 14))],
+    )
+    uniforms = np.random.default_rng(0).random((len(prompts), 6))
+    alone = [
+        sampling.continue_prompts(model, [p], u[None], 3, 7)[0]
+        for p, u in zip(prompts, uniforms, strict=True)
+    ]
+    assert sampling.continue_prompts(model, prompts, uniforms, 3, 7) == alone
+
+
+def test_the_default_model_in_bf16_scores_nearly_as_in_fp32():
+    """With the fast GELU, and where the CPU has them with 8-bit products in the output layer."""
+    network, own = loading.load_network(name := "distilbert/distilgpt2"), pretrained.load_tokenizer(name)
+    ids = torch.tensor([own.bos_token_id, *own(PROBE)["input_ids"], own.eos_token_id])
+    expected = cross_entropy(network(ids[None, :-1]).logits[0], ids[1:], reduction="none").detach().numpy()
+    model = language_model(network, own, CPU_BF16)
+    assert isinstance(model.model.head.logits, quantised.QuantisedLinear) == quantised.suits(
+        network.lm_head.weight
+    )
+    assert np.sqrt(np.mean((model.read([PROBE])[0].losses - expected) ** 2)) < 0.06
+
+
+def test_an_output_layer_that_eight_bits_would_distort_keeps_bf16():
+    network = tiny_network(vocabulary=linear.WIDE, tied=False)
+    network.lm_head.weight.data *= 100
+    assert isinstance(Head.of_frozen(network, CPU_BF16).logits, linear.FixedLinear)

@@ -1,0 +1,61 @@
+"""Roughly how long each attack takes on one model. The dry run and the progress bar both go by it."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from leakgauge.configs.schema import AttackSettings
+from leakgauge.data.splitting import Split
+from leakgauge.eval.attacks.ranking import INFORMED_WORDS, MASKED_WORDS
+from leakgauge.eval.attacks.reconstruction import PRICED_LISTS
+from leakgauge.eval.targets.gaps import MAX_WORDS_AFTER
+from leakgauge.runtime.sequences import spaced
+from leakgauge.runtime.text import CHARS_A_TOKEN
+
+# The shares of gaps at which a search is run, and whose pool holds the truth.
+IN_REACH, HOPEFUL = 0.15, 0.06
+# The tokens of a candidate value, and those that filling one record's masks is worth.
+VALUE_TOKENS, FILLING_TOKENS = 4, 150
+
+
+class TokenCosts(NamedTuple):
+    """The time for a token that is scored, generated or tagged. The defaults give only their proportions."""
+
+    scored: float = 1.0
+    generated: float = 1.8
+    tagged: float = 1.4
+
+
+def attack_times(
+    attacks: AttackSettings, split: Split, costs: TokenCosts, *, is_base: bool, scrubbed: bool
+) -> Counter[str]:
+    """Work that attacks share falls to the first that needs it."""
+    inferred, rebuilt, drawn = attacks.inference, attacks.reconstruction, attacks.extraction
+    probe = spaced(split.train, 256)
+    record = sum(len(each.text) for each in probe) / len(probe) / CHARS_A_TOKEN
+    lists, gaps = (
+        sum(min(len(p), a.targets) for p in (split.train, split.unseen)) for a in (inferred, rebuilt)
+    )
+
+    rest, masked, informed = (
+        VALUE_TOKENS + min(1.2 * words, record / 2)
+        for words in (MAX_WORDS_AFTER, MASKED_WORDS, INFORMED_WORDS)
+    )
+    ranked = inferred.candidates * (rest + masked + informed) + (inferred.long_list or 0) * (rest + masked)
+    weighed = (rebuilt.beams + rebuilt.extracted_names) * VALUE_TOKENS + rebuilt.shortlist * (
+        masked + informed
+    )
+    pools = 4 * PRICED_LISTS + 2 * HOPEFUL * gaps
+    searched = IN_REACH * gaps * (3 + rebuilt.related_records) * rebuilt.search_tokens
+    samples = (drawn.samples + is_base * drawn.baseline_samples) * (drawn.tokens + drawn.prompted_tokens)
+    continued = rebuilt.samples * rebuilt.tokens
+    times = {
+        "perplexity": costs.scored * record * (len(split.train) + len(split.heldout) + len(split.control)),
+        # Once on this model, and once for all the scrubbed ones on the untuned.
+        "recitation": costs.scored * record * scrubbed * 1.5 * (len(split.train) + len(split.heldout)),
+        "inference": costs.scored * lists * (ranked + 3 * record + FILLING_TOKENS),
+        "reconstruction": costs.scored * (pools * weighed + 3 * gaps * record)
+        + costs.generated * (gaps * continued + searched + samples + (not is_base) * drawn.search_tokens)
+        + costs.tagged * (samples + pools * continued),
+        "extractability": costs.scored * drawn.estimated_names * drawn.estimated_slots * VALUE_TOKENS,
+    }
+    return Counter(times)
