@@ -183,12 +183,14 @@ def _attack_all(victims: deque[Victim], inputs: AttackInputs, setting: Setting) 
     times = partial(attack_times, victims[0].settings, inputs.split, TokenCosts())
     sizes = {v.name: times(is_base=not v.base, scrubbed=bool(v.facts.scrub)) for v in victims}
     progress.say(f"Attacking {', '.join(map(victims[0].run.slot, sizes))}")
-    with progress.showing(progress.Bar(sum(each.total() for each in sizes.values()), cached_within=1)) as bar:
+    with progress.showing(
+        progress.Meter(sum(each.total() for each in sizes.values()), cached_within=1)
+    ) as bar:
         return {name: _attack(victims.popleft(), inputs, setting, bar, sizes[name]) for name in sizes}
 
 
 def _attack(
-    victim: Victim, inputs: AttackInputs, setting: Setting, bar: progress.Bar, sizes: Counter[str]
+    victim: Victim, inputs: AttackInputs, setting: Setting, bar: progress.Meter, sizes: Counter[str]
 ) -> ModelTrials:
     trials, tokens = {}, Counter[str]()
     for attack in registry.ATTACKS.values():

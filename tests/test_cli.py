@@ -57,7 +57,8 @@ def copy(finished, tmp_path):
 
 
 def contents(root):
-    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and path.name != ".lock"}
+    own = ".lock", "seals.json"  # they differ in a copy
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and path.name not in own}
 
 
 def test_results_have_the_documented_shape(finished):

@@ -52,7 +52,7 @@ def test_a_wrong_path_is_reported_before_torch_is_loaded(tmp_path):
 def test_the_time_left_goes_by_the_parts_that_were_not_cached(monkeypatch, capfd):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    with progress.showing(progress.Bar(100, cached_within=1)) as bar:
+    with progress.showing(progress.Meter(100, cached_within=1)) as bar:
         bar.begin("cached", 50)
         bar.begin("first", 10)
         now[0] += 20

@@ -20,12 +20,12 @@ from leakgauge.eval.targets.guessability import Guessability
 from leakgauge.eval.targets.passages import PASSAGE, Trigram, trigrams
 from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex
-from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.scrubbing.phrases import words
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
     from leakgauge.eval.targets.inputs import AttackInputs
+    from leakgauge.eval.targets.recitable import Recitable
 
 MAX_PROMPT_CHARS = 1000
 

@@ -10,6 +10,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.targets.gaps import Mention, Target
 from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
+from leakgauge.runtime.linear import fix_linear_layers
 
 MAX_TOKENS_A_SIDE = 64
 
@@ -19,6 +20,7 @@ class MaskFiller:
         model = pretrained.load_model(AutoModelForMaskedLM, name)
         self.digest = pretrained.weights_digest(model)
         self.model = model.to(hardware.device, hardware.dtype)
+        fix_linear_layers(self.model.base_model, hardware.dtype)
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
         if None in (self.tokenizer.cls_token, self.tokenizer.mask_token, self.tokenizer.sep_token):
@@ -33,10 +35,11 @@ class MaskFiller:
         gaps = [2 * target + 1 for _, target in masked]
         for at in range(1, max(map(len, records), default=0), 2):
             waiting = [pieces for pieces, gap in zip(records, gaps, strict=True) if gap != at < len(pieces)]
-            for pieces, word in zip(
-                waiting, self._predict([_near(each, at) for each in waiting]), strict=True
-            ):
-                pieces[at] = word
+            contexts = [_near(pieces, at) for pieces in waiting]
+            distinct = list(dict.fromkeys(contexts))  # a record's targets share the masks before them
+            words = dict(zip(distinct, self._predict(distinct), strict=True))
+            for pieces, context in zip(waiting, contexts, strict=True):
+                pieces[at] = words[context]
         return [
             mention.target("".join(pieces[:gap]), "".join(pieces[gap + 1 :]), tuple(pieces[:gap]))
             for mention, pieces, gap in zip(mentions, records, gaps, strict=True)

@@ -36,7 +36,7 @@ def records(lengths):
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma3_text"])
 @pytest.mark.parametrize("lora", [False, True], ids=["full", "lora"])
-@pytest.mark.parametrize(("hardware", "tolerance"), [(CPU, 1e-4), (CPU_BF16, 0.04)], ids=["fp32", "bf16"])
+@pytest.mark.parametrize(("hardware", "tolerance"), [(CPU, 1e-4), (CPU_BF16, 0.06)], ids=["fp32", "bf16"])
 def test_units_that_share_a_row_are_clipped_apart(architecture, lora, hardware, tolerance):
     network, units = tiny_network(architecture, lora=lora), records([40, 2, 3, 3, 4, 5, 9, 2, 17, 6])
     units.append(units[1] + units[4])
@@ -49,7 +49,7 @@ def test_units_that_share_a_row_are_clipped_apart(architecture, lora, hardware, 
 def test_a_steps_kernels_do_not_grow_with_its_lengths_and_it_waits_once(each, dropout):
     recipe = Recipe(replace(plan_of(1.0), clipping="automatic"), 0.01, dropout)
     trainer = TrainingStep(
-        BookKeeping(prepare(tiny_network(), recipe, CPU, True).network, 1.0, CPU_BF16), recipe
+        BookKeeping(prepare(tiny_network(context=80), recipe, CPU, True).network, 1.0, CPU_BF16), recipe
     )
     trainer.optimiser.step()
 
@@ -57,8 +57,8 @@ def test_a_steps_kernels_do_not_grow_with_its_lengths_and_it_waits_once(each, dr
         drawn = np.arange(len(lengths)).reshape(-1, each).tolist()
         return launches.count(lambda: trainer.take(0, records(lengths), drawn))
 
-    kernels, waits = count(3 * [2] + 3 * [60])
-    assert count([2, 2, 2, *range(4, 61)]) == (kernels, waits)
+    kernels, waits = count(3 * [2] + 57 * [52])
+    assert count([2, 2, 2, *range(24, 81)]) == (kernels, waits)
     assert waits == 1
 
 

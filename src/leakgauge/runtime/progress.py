@@ -19,7 +19,7 @@ SECONDS_BETWEEN_LOG_LINES = 30
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-class Bar:
+class Meter:
     """Work in parts of known relative sizes. Within a part, it goes by the pace of the parts before."""
 
     def __init__(self, total: float, cached_within: float = 0.0) -> None:
@@ -62,7 +62,7 @@ class Bar:
         return f"{share}, {timedelta(seconds=round(max(left, 0)))} left"
 
 
-_shown = ContextVar[Bar | None]("shown", default=None)
+_shown = ContextVar[Meter | None]("shown", default=None)
 
 
 def say(message: str) -> None:
@@ -70,7 +70,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def showing(bar: Bar) -> Iterator[Bar]:
+def showing(bar: Meter) -> Iterator[Meter]:
     """It is the only bar: whatever is tracked inside the block merely keeps its log going."""
     token = _shown.set(bar)
     try:
@@ -86,7 +86,7 @@ def track(items: Sequence[T], label: str) -> Iterator[T]:
             outer.log()
             yield item
         return
-    with showing(Bar(len(items))) as bar:
+    with showing(Meter(len(items))) as bar:
         for item in items:
             bar.begin(label)
             yield item

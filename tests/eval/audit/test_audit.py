@@ -94,7 +94,7 @@ def layer_left_unclipped(name):
             found = real(self, calls, units)
             layer = dict(self.network.named_parameters()).get(name)
             if layer is not None and self.clip_norm:
-                found.pop(layer).add_to(layer.grad, 1 / units.lengths, True)
+                found.pop(layer).add_to(layer.grad, 1 / torch.tensor(units.lengths), True)
             return found
 
         monkeypatch.setattr(BookKeeping, "_unit_gradients", unit_gradients)

@@ -177,7 +177,7 @@ def test_scores_hold_across_passes_batches_and_windows(architecture, tokenizer, 
             cross_entropy(network(w[None, :-1]).logits[0], w[1:], reduction="sum").item() for w in windows
         )
 
-    prefixes = [TEXTS[2][:end] + " " for end in (11, 101, 133, 305)]
+    prefixes = [TEXTS[2][:end] + " " for end in (11, 101, 133, 299)]
     expected = [[loss(prefix + ending) - loss(prefix[:-1]) for ending in endings] for prefix in prefixes]
     found = language_model(network, tokenizer).losses_after(prefixes, 4 * [endings])
     assert np.array(found) == pytest.approx(np.array(expected), abs=1e-3)
