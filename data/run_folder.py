@@ -99,6 +99,10 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.root / MARKER).is_file()
 
+    def require_models(self) -> None:
+        if not self.exists():
+            raise LeakgaugeError(f"{self.root} holds no trained models. Run `leakgauge finetune` first.")
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder if need be, and keep other processes out. The lock dies with its process."""

@@ -65,8 +65,8 @@ class Tuned:
 
 def evaluate(config: Config) -> Results | None:
     """Attack, and write the report. Of several processes, only the leader returns the results."""
-    if not (config.external or RunFolder(config.output).exists()):
-        raise LeakgaugeError(f"{config.output} holds no trained models. Run `leakgauge finetune` first.")
+    if not config.external:
+        RunFolder(config.output).require_models()
     policy = policy_of(config)
     with open_run(config) as whole:
         settings, repeats, plans, seals = [], {}, Plans(), Seals()

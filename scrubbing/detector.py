@@ -160,9 +160,8 @@ class SecondDetector:
 
     @cached_property
     def identity(self) -> list[object]:
-        """A hub's model is known by its commit, so that finding its stored tags does not load it."""
-        known = pretrained.cached_commit(self.name) or self.ner.digest
-        return ["second", VERSION, pretrained.cached_commit(self.name) or known]  # it may just have come
+        """Finding a hub model's stored tags does not load it."""
+        return ["second", VERSION, pretrained.cached_commit(self.name) or self.ner.digest]
 
     def find_all(self, texts: Sequence[str]) -> list[list[Span]]:
         ner = self.ner

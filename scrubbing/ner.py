@@ -22,14 +22,17 @@ OUTSIDE = "O"
 
 
 class Ner:
-    """If `isolated`, what it finds in a text does not depend on the other texts, even by rounding."""
+    """If `isolated`, what it finds in a text does not depend on the other texts, even by rounding.
+
+    Otherwise it only measures, and a hub's model is known by its commit, which is quicker than a hash.
+    """
 
     def __init__(self, name: str, hardware: Hardware, isolated: bool = True) -> None:
         self.has_experts = hasattr(pretrained.load_config(name), "num_experts_per_tok")
         # Experts are large, and are read in place. Any other model's digest is that of its weights in fp32.
         dtype = hardware.dtype if self.has_experts else torch.float32
         model = pretrained.load_model(AutoModelForTokenClassification, name, dtype)
-        self.digest = pretrained.weights_digest(model)
+        self.digest = (not isolated and pretrained.cached_commit(name)) or pretrained.weights_digest(model)
         self.model = model.to(hardware.device, hardware.dtype)
         fix_linear_layers(self.model, hardware.dtype)
         if self.has_experts:

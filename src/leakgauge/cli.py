@@ -13,6 +13,7 @@ from leakgauge.configs.inputs import require_inputs
 from leakgauge.configs.loading import PRESETS, load_config
 from leakgauge.configs.policy import DEFAULT_POLICY, load_policy
 from leakgauge.configs.schema import Config
+from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime.text import aligned
 
@@ -75,6 +76,8 @@ def eval_command(source: Source, overrides: Overrides = None, dry_run: DryRun = 
     require_inputs(config := load_config(source, overrides or ()))
     if dry_run:
         return _forecast(config)
+    if not config.external:
+        RunFolder(config.output).require_models()
     from leakgauge.eval.evaluation import evaluate
     from leakgauge.eval.report import formats, page
 
