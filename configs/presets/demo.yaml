@@ -1,6 +1,6 @@
 # distilgpt2 on generated case notes about invented people. Sized for two CPU cores.
 data:
-  demo_records: 600
+  demo_records: 360
 train:
   learning_rate: 2.0e-4
 attacks:
