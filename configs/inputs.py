@@ -9,10 +9,14 @@ from leakgauge.errors import LeakgaugeError
 def require_inputs(config: Config) -> None:
     external = config.external
     for path in filter(None, (config.data.path, external.heldout if external else None)):
-        if not path.exists():
-            raise LeakgaugeError(f"{path} does not exist. Check the path.")
+        require_path(path)
     if external and external.checkpoint:
         require_model_folder(external.checkpoint)
+
+
+def require_path(path: Path) -> None:
+    if not path.exists():
+        raise LeakgaugeError(f"{path} does not exist. Check the path.")
 
 
 def require_model_folder(folder: Path) -> None:

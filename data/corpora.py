@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from leakgauge.configs import schema
+from leakgauge.configs.inputs import require_path
 from leakgauge.data import chats, demo, demo_chats
 from leakgauge.data.hashing import hash_each
 from leakgauge.data.readers import archives, documents, echr, enron, hub, mail, own, tables, yelp
@@ -69,8 +70,8 @@ def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | Non
 
 def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> tuple[str, Rows]:
     path = settings.path
-    if path and not path.exists():
-        raise LeakgaugeError(f"{path} does not exist. Check the path.")
+    if path:
+        require_path(path)
     corpus = _recognise(path, settings) if path and settings.corpus in (None, "own") else settings.corpus
     match corpus:
         case "echr":

@@ -129,7 +129,7 @@ def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Reco
     """To `measure` is to give unlabelled records the PII that either detector finds, of any class."""
     classes = run.detector.chosen_classes(run.config.scrub.classes)
     allowed = set(map(words, run.config.detector.allow))
-    for start in progress.track(range(0, len(records), TAG_CHUNK), "all records"):
+    for start in progress.track(range(0, len(records), TAG_CHUNK), "tagging"):
         chunk = list(records[start : start + TAG_CHUNK])
         found = _find(run, run.detector, chunk)
         scrubbed = as_first_tagged(run, list(found)) or found

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from leakgauge.configs.inputs import require_path
 from leakgauge.configs.schema import Config
 from leakgauge.data import chats, writing
 from leakgauge.data.readers import archives, labels, own, subjects, tables
@@ -94,7 +95,7 @@ def scrub_file(
     def scrubbed(spans_file: IO[bytes] | None) -> Iterator[Row]:
         batches = chunks(_labelled(read(), config, labels_path, bool(spans_path)), CHUNK_ROWS)
         for _, batch in zip(
-            progress.track(range(0, len(counted), CHUNK_ROWS), "all rows"), batches, strict=True
+            progress.track(range(0, len(counted), CHUNK_ROWS), "scrubbing"), batches, strict=True
         ):
             done = scrubber.scrub([row for row, _, _ in batch])
             for (_, text, known), (row, masks) in zip(batch, done, strict=True):
@@ -175,8 +176,7 @@ def _check_columns(source: Path, scrubber: RowScrubber, all_rows: Iterator[Row],
 def _check_paths(inputs: list[Path | None], outputs: list[Path | None]) -> None:
     used = [path.resolve() for path in inputs if path]
     for path in filter(None, inputs):
-        if not path.exists():
-            raise LeakgaugeError(f"{path} does not exist. Check the path.")
+        require_path(path)
     for path in filter(None, outputs):
         if any(path.resolve().is_relative_to(other) for other in used):
             raise LeakgaugeError(

@@ -54,7 +54,7 @@ def _past_its_best(results: Results, _: Decision) -> Iterator[Advice]:
             "Training ran past its best epoch",
             f"{'; '.join(facts)}. Later epochs only add to what is memorised.",
             f"Set train.epochs={min(e.best for e in late.values())} in those defences, or "
-            f"train.early_stopping=true.",
+            "train.early_stopping=true.",
         )
 
 
@@ -89,8 +89,8 @@ def _person_spans_units(results: Results, _: Decision) -> Iterator[Advice]:
     elif results.setting.recurring_identifiers:
         evidence = (
             f"The ε of {in_a_list(by_record)} is for one row, but "
-            f"{results.setting.recurring_identifiers:,} names "
-            "or other identifiers each stand in five rows or more."
+            f"{results.setting.recurring_identifiers:,} names or other identifiers each stand in five rows "
+            "or more."
         )
         yield Advice(
             title,
@@ -149,8 +149,8 @@ def _ship_it(results: Results, decision: Decision) -> Iterator[Advice]:
     if (name := choice(results, decision)) and not results.setting.external and is_useful(results, name):
         yield Advice(
             "Train it on all the data",
-            f"{name} has seen only {results.setting.records['train']:,} records, so that others "
-            f"could test it.",
+            f"{name} has seen only {results.setting.records['train']:,} records, so that others could "
+            "test it.",
             f"Run leakgauge ship with this run's settings, --defence {shlex.quote(name)} and --to FOLDER.",
         )
 

@@ -93,8 +93,10 @@ class BookKeeping(Clipper):
             # So far each gradient is that of a unit's summed loss. The weights make it the mean.
             weights = 1 / to_device(list(map(trained_tokens, microbatch)), device)
             summed = token_losses @ weights[packed.units.owner[packed.trained]]
-            norms = [g.squared_norms() for g in gradients.values() if self.clip_norm is not None]
-            squared_norms = torch.stack(norms or [weights]).sum(0).float() * weights.square()
+            squared_norms = torch.zeros_like(weights)
+            if self.clip_norm is not None:
+                by_parameter = torch.stack([gradient.squared_norms() for gradient in gradients.values()])
+                squared_norms = by_parameter.sum(0).float() * weights.square()
             if (loss := finite_loss(summed, squared_norms)) is None:
                 return None
             if self.clip_norm is not None:

@@ -110,7 +110,7 @@ class Ledger:
             raise LeakgaugeError(
                 f"ledger.cap can't be held: this data would have DP trainings for a {total.unit} and for "
                 f"a {others[0].unit}, and their ε don't compose. Keep to one privacy.unit and one "
-                f"privacy.sampling."
+                "privacy.sampling."
             )
         if total.epsilon is None or total.epsilon > self.cap:
             raise LeakgaugeError(

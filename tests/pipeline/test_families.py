@@ -31,6 +31,7 @@ FAMILIES = {
     "qwen3": (True, True),
     "gemma3_text": (True, True),
     "mistral": (True, True),
+    "gpt_neo": (False, False),
     "gemma2": (False, False),
     "granite": (False, False),
     "opt": (False, True),

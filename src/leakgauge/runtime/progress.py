@@ -81,15 +81,18 @@ def showing(bar: Meter) -> Iterator[Meter]:
 
 
 def track(items: Sequence[T], label: str) -> Iterator[T]:
+    """A single item gets no bar, so that the work inside it can have one."""
     if outer := _shown.get():
         for item in items:
             outer.log()
             yield item
-        return
-    with showing(Meter(len(items))) as bar:
-        for item in items:
-            bar.begin(label)
-            yield item
+    elif len(items) == 1:
+        yield from items
+    else:
+        with showing(Meter(len(items))) as bar:
+            for item in items:
+                bar.begin(label)
+                yield item
 
 
 @contextmanager
