@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from leakgauge.data import chats, sampling, splitting
-from leakgauge.data.records import FOREIGN, Record, Span, merge
+from leakgauge.data.records import FOREIGN, PERSON, Record, Span, merge
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Mapped, Records
 from leakgauge.pipeline.migration import as_first_tagged
@@ -19,7 +19,7 @@ from leakgauge.runtime import progress
 from leakgauge.scrubbing.detector import Detector, SecondDetector
 from leakgauge.scrubbing.phrases import words
 from leakgauge.scrubbing.replacing import scrub
-from leakgauge.scrubbing.rules.names import has_titled_name
+from leakgauge.scrubbing.rules.names import bare, has_titled_name
 
 TAG_CHUNK = 1024
 TAGS = Stage("tags", 1, list[list[Span]])
@@ -139,11 +139,18 @@ def _tagged(run: Run, records: Sequence[Record], measure: bool) -> Iterator[Reco
             spans = record.spans
             if spans is None and measure:
                 spans = merge(s for s in found[record.text] + second[record.text] if s.label != FOREIGN)
+            spans = spans and tuple(_as_a_value(record.text, span) for span in spans)
             if spans and allowed:
                 spans = tuple(s for s in spans if words(record.text[s.start : s.end]) not in allowed)
             yield replace(
                 record, spans=spans, masked=merge(s for s in scrubbed[record.text] if s.label in classes)
             )
+
+
+def _as_a_value(text: str, span: Span) -> Span:
+    """Some taggers and labels take "Mr Orlet's" for the name, and an attack that gave "Orlet" would miss."""
+    name = bare(text, span) if span.label == PERSON else span
+    return name if name.start < name.end else span
 
 
 def _find(run: Run, detector: Detector | SecondDetector, records: Sequence[Record]) -> dict[str, list[Span]]:

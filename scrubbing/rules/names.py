@@ -6,7 +6,7 @@ import regex
 from spacy.lang.en.stop_words import STOP_WORDS
 
 from leakgauge.data.records import PERSON, Span
-from leakgauge.scrubbing.english import CLITIC, HEAD, MONTHS, OPENERS, TITLES, WORD
+from leakgauge.scrubbing.english import CLITIC, HEAD, HONORIFICS, MONTHS, OPENERS, TITLES, WORD
 from leakgauge.scrubbing.entities import AUTHORITY
 from leakgauge.scrubbing.lexicon import Lexicon, is_careless
 from leakgauge.scrubbing.rules.rule import matches
@@ -100,6 +100,7 @@ _START_OF_NAME = regex.compile(
     rf"(?r)(?<![\w.'])(?:(?P<part>\p{{Lu}}\.|{_RANK}|{_CAPITALISED})(?: {PARTICLES}){{0,2}}[ -]?|"
     rf"(?P<part>{PARTICLES})(?: | ?- ?))"
 )
+_BARE = regex.compile(rf"(?s)(?:(?:{TITLES}|(?i:{HONORIFICS})(?=\W))\b|\W)*+(?P<name>.*?)(?:['’][sS])?")
 
 
 def has_titled_name(text: str) -> bool:
@@ -181,6 +182,12 @@ def _known(text: str, recased: str, lexicon: Lexicon) -> Iterator[Span]:
             and (text[word.start()].isupper() or not lexicon.is_word(word[0]))
         ):
             yield Span.of(word, PERSON)
+
+
+def bare(text: str, span: Span) -> Span:
+    """A name without its titles or a possessive ending. It is empty if it was only a title."""
+    match = _BARE.fullmatch(text, span.start, span.end)
+    return Span.of(match, PERSON, "name")
 
 
 def whole_name(recased: str, span: Span, lexicon: Lexicon) -> Span:
