@@ -15,6 +15,12 @@ BIN = $(VENV)/bin
 # pip would use one core, and compile the libraries' own tests too. A file for a newer Python is no error.
 COMPILE = $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests?/|/modular_' $(VENV)/lib || true
 
+define install
+$(PYTHON) -m venv $(VENV)
+$(BIN)/pip install --quiet --no-compile '$(TORCH)' --editable '$(1)'
+@$(COMPILE)
+endef
+
 .PHONY: finetune eval test lint bench
 .NOTPARALLEL:
 
@@ -34,12 +40,9 @@ bench: $(VENV)/.installed
 	@$(BIN)/python benchmarks/speed.py $(SET)
 
 $(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile '$(TORCH)' --editable .
-	@$(COMPILE)
+	$(call install,.)
 	@touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
-	@$(COMPILE)
-	@touch $@
+$(VENV)/.installed-dev: pyproject.toml
+	$(call install,.[dev])
+	@touch $@ $(VENV)/.installed

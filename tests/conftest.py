@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 
@@ -11,6 +12,7 @@ from leakgauge.configs import schema
 from leakgauge.data import demo
 from support import RECORDS, CapitalsDetector, SecondCapitalsDetector, tiny_network
 
+gc.set_threshold(cli.ALLOCATIONS_A_COLLECTION)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 

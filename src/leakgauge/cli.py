@@ -1,5 +1,6 @@
 """The command line. Heavy modules load inside the commands, so that help and bad settings answer at once."""
 
+import gc
 import json
 import sys
 from importlib.metadata import version
@@ -16,6 +17,9 @@ from leakgauge.configs.schema import Config
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime.text import aligned
+
+# The libraries make a million objects that never die, and Python's default would keep walking them.
+ALLOCATIONS_A_COLLECTION = 100_000
 
 app = typer.Typer(
     help="Measure how much personal information a fine-tuned language model leaks.",
@@ -272,6 +276,7 @@ def _show(table: RenderableType) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     try:
         app(prog_name="leakgauge")
     except (LeakgaugeError, OSError) as error:  # an OSError names its file and its cause, such as a full disk
