@@ -12,6 +12,7 @@ override DATA := $(value DATA)
 export CONFIG DATA
 
 BIN = $(VENV)/bin
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 # pip would use one core, and compile the libraries' own tests too. A file for a newer Python is no error.
 COMPILE = $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests?/|/modular_' $(VENV)/lib || true
 
@@ -21,14 +22,17 @@ $(BIN)/pip install --quiet --no-compile '$(TORCH)' --editable '$(1)'
 @$(COMPILE)
 endef
 
-.PHONY: finetune eval test lint bench
+.PHONY: finetune eval test test-slow lint bench
 .NOTPARALLEL:
 
 finetune eval: $(VENV)/.installed
 	@$(BIN)/leakgauge $@ "$$CONFIG" $(if $(DATA),"data.path=$$DATA") $(SET)
 
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

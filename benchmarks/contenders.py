@@ -25,14 +25,16 @@ from leakgauge.runtime.hardware import Hardware
 
 Round = Callable[[int, float], int]
 
-PLAN = PrivacyPlan(118_161, workload.BATCH, 7_386, clip_norm=1.0, noise_multiplier=0.4032, delta=1 / 118_161)
+PLAN = PrivacyPlan.of(
+    118_161, workload.BATCH, 7_386, clip_norm=1.0, noise_multiplier=0.4032, delta=1 / 118_161
+)
 CANDIDATES, PLACES = 100, (0.25, 0.75)
 SAMPLES, SAMPLE_TOKENS, TOP_K = 128, 64, 40
 
 
 def own_training(hardware: Hardware, private: bool) -> Round:
     network = workload.gpt2().to(hardware.device)
-    gradient = GradientAccumulator(BookKeeping(network, PLAN.clip_norm if private else None, hardware))
+    gradient = GradientAccumulator(BookKeeping(network, PLAN.noise.clip_norm if private else None, hardware))
     optimiser = _adamw(network)
 
     def step(batch: list[Window]) -> None:
@@ -48,7 +50,7 @@ def gpu_step(hardware: Hardware, subjects: bool) -> tuple[int, int]:
     ends = np.random.default_rng(1).integers(1, 9 if subjects else 2, workload.BATCH).cumsum()
     drawn = [rows.tolist() for rows in np.split(np.arange(workload.BATCH), ends) if len(rows)]
     with nullcontext() if hardware.on_gpu else launches.gpu_branches():
-        clipper = BookKeeping(workload.gpt2().to(hardware.device), PLAN.clip_norm, hardware)
+        clipper = BookKeeping(workload.gpt2().to(hardware.device), PLAN.noise.clip_norm, hardware)
         trainer = TrainingStep(clipper, recipe)
         trainer.optimiser.step()  # the first one makes its state
         return launches.count(lambda: trainer.take(0, records, drawn))
@@ -75,11 +77,11 @@ def opacus_training(hardware: Hardware, mode: str, attention: str, microbatch_ro
     from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 
     ghost = mode == "ghost"
-    clipping = {"max_grad_norm": PLAN.clip_norm}
+    clipping = {"max_grad_norm": PLAN.noise.clip_norm}
     network = workload.gpt2(attention).to(hardware.device)
     module = prepare_module(network, mode, loss_reduction="mean", **(clipping if ghost else {}))
     optimiser = get_optimizer_class("flat", False, mode)(
-        _adamw(module), noise_multiplier=PLAN.noise_multiplier, expected_batch_size=workload.BATCH, **clipping
+        _adamw(module), noise_multiplier=PLAN.noise.multiplier, expected_batch_size=workload.BATCH, **clipping
     )
     criterion = torch.nn.CrossEntropyLoss()
     if ghost:

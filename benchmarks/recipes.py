@@ -15,9 +15,9 @@ from leakgauge.configs.loading import load_config
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import rows_by_subject
 from leakgauge.pipeline.models import networks
-from leakgauge.pipeline.preparation import split_corpus
-from leakgauge.pipeline.recipes import plan_recipes
+from leakgauge.pipeline.recipes import plan_recipe
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.selection import select
 from leakgauge.pipeline.training.loop import train
 
 ORDINARY = "{{name: ordinary-{0}, train: {{epochs: {0}, learning_rate: 1.0e-4}}}}"
@@ -28,8 +28,7 @@ DEFENCES = ", ".join([*map(ORDINARY.format, (1, 2)), *map(PRIVATE.format, ("plai
 def main(source: str, *overrides: str) -> None:
     run = Run.of(load_config(source, [f"defences=[{DEFENCES}]", *overrides]))
     base_lm = run.base_lm(run.config.model)
-    split, _ = split_corpus(run, base_lm.tokenizer)
-    units = base_lm.encoder.units([record.text for record in split.train])
+    split = (data := select(run)).split
 
     def heldout_loss(network: networks.Network) -> float:
         readings = LanguageModel(network, base_lm.encoder, base_lm.hardware).read(
@@ -39,9 +38,12 @@ def main(source: str, *overrides: str) -> None:
 
     untuned = best = heldout_loss(base_lm.load())
     print(f"{len(split.train):,} training records; untuned perplexity {np.exp(untuned):.1f}")
-    for defence, recipe in plan_recipes(run, split).items():
+    for defence in run.config.defences:
+        _, recipe = plan_recipe(run, defence, data)
         network, started, plan = base_lm.load(), time.perf_counter(), recipe.plan
-        subjects = rows_by_subject(split.train) if plan and plan.unit == "subject" else None
+        records = data.training(unit := plan.sampler.unit if plan else None)
+        units = base_lm.encoder.units([record.text for record in records])
+        subjects = rows_by_subject(records) if unit == "subject" else None
         with (
             networks.lora(network, *recipe.lora, recipe.seed, base_lm.load) if recipe.lora else nullcontext()
         ):

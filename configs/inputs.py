@@ -22,3 +22,8 @@ def require_path(path: Path) -> None:
 def require_model_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise LeakgaugeError(f"{folder} is no folder. Give the one that holds the model's safetensors.")
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise LeakgaugeError(f"{folder} is not empty. Name a new folder with --to.")

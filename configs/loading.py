@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from leakgauge.configs.redaction import HUB_IDS
 from leakgauge.configs.schema import Config, Section, merged
 from leakgauge.errors import LeakgaugeError
 
@@ -23,10 +24,13 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     path = PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise LeakgaugeError(f"{source} is neither a YAML file nor a preset ({', '.join(PRESETS)}).")
-    settings = {"name": path.stem} | _read(path)
+    return overridden({"name": path.stem} | _read(path), overrides, source)
+
+
+def overridden(settings: Settings, overrides: Sequence[str], origin: str | Path) -> Config:
     for override in overrides:
         settings = merged(settings, _parse_override(override))
-    return validated(Config, {"output": f"runs/{settings['name']}"} | settings, source)
+    return validated(Config, {"output": f"runs/{settings['name']}"} | settings, origin)
 
 
 def validated(schema: type[S], settings: Settings, origin: str | Path) -> S:
@@ -108,3 +112,17 @@ def setting_keys(section: type[Section] = Config, prefix: str = "") -> list[str]
             if isinstance(kind, type) and issubclass(kind, Section):
                 keys += setting_keys(kind, f"{prefix}{name}.")
     return keys
+
+
+def anchored(config: Config) -> Settings:
+    """The settings that were given, with every path made absolute, so that they hold from any directory."""
+
+    def absolute(value: Any, section: str = "", key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: absolute(entry, key, name) for name, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [absolute(entry, section, key) for entry in value]
+        is_local_model = value and key in HUB_IDS.get(section, ()) and Path(value).exists()
+        return str(Path(value).absolute()) if isinstance(value, Path) or is_local_model else value
+
+    return absolute(config.model_dump(exclude_unset=True))

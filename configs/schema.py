@@ -85,12 +85,23 @@ class Section(BaseModel):
 
 
 class SampleSettings(Section):
-    """A random part of the corpus, for a machine too small for all of it."""
+    """A random part of the corpus: a `share` of its units, or a fixed number of `records`."""
 
-    records: PositiveInt
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+    records: PositiveInt | None = None
     min_chars: PositiveInt = 1
     max_chars: PositiveInt | None = None
     named_share: float = Field(default=0.0, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if bool(self.share) == bool(self.records):
+            raise ValueError(
+                "give either data.sample.share or data.sample.records, and set the other to null"
+            )
+        if self.share and self.named_share:
+            raise ValueError("data.sample.named_share is a share of data.sample.records. Set it to 0")
+        return self
 
 
 class DataSettings(Section):
@@ -147,6 +158,7 @@ class DetectorSettings(Section):
     languages: Annotated[tuple[Language, ...], Field(min_length=1)] = ("en",)
     vocabulary: str = "dslim/distilbert-NER"
     roster: UserPath | None = None
+    roster_is_public: bool = False
     patterns: dict[ClassName, Annotated[str, AfterValidator(_valid_pattern)]] = Field(default={})
     allow: tuple[str, ...] = ()
 
@@ -349,7 +361,7 @@ class ComputeSettings(Section):
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    step: Literal["auto", "autograd", "opacus"] = "auto"
+    step: Literal["auto", "autograd"] = "auto"
     checkpoint_seconds: float = Field(default=120.0, ge=0)
 
 
@@ -380,6 +392,13 @@ class Config(Section):
             own = getattr(self, key)
             sections[key] = own.model_validate(merged(own.model_dump(exclude_unset=True), changes))
         return self.model_copy(update=sections)
+
+    @property
+    def training_share(self) -> float:
+        """The share of the records that the split means for training."""
+        return (
+            (1 - self.split.control) * (1 - self.split.heldout) / (2 if self.attacks.membership.shadow else 1)
+        )
 
     def for_chats(self) -> "Config":
         """With an instruct model, unless the settings choose one."""

@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge.configs import schema
 from leakgauge.configs.inputs import require_path
 from leakgauge.data import chats, demo, demo_chats
-from leakgauge.data.hashing import hash_each
+from leakgauge.data.hashing import digest, hash_each
 from leakgauge.data.readers import archives, documents, echr, enron, hub, mail, own, tables, yelp
 from leakgauge.data.readers.subjects import SubjectColumn, SubjectCount
 from leakgauge.data.records import MAX_RECORD_CHARS, Record, Skipped
@@ -22,11 +22,25 @@ Rows = Iterable[Record | Skipped]
 
 
 @dataclass(frozen=True)
+class Source:
+    """What a run needs to know of its corpus, apart from the records. The run folder keeps it."""
+
+    format: str
+    digest: str
+    is_own: bool
+    subjects: SubjectCount
+    names_subjects: bool
+    """Whether the corpus has a column for the subject, whatever stands in it."""
+    column_is_in_some_rows: bool
+    """Whether that column was chosen by the rows that have it, though others lack it."""
+
+
+@dataclass(frozen=True)
 class Corpus:
     format: str
     records: Records
     skipped: Counter[str]
-    subject_column: str | None
+    column: SubjectColumn
     is_own: bool
     """Whether it is the user's own text, and not the demo or one of the paper's corpora."""
 
@@ -37,7 +51,19 @@ class Corpus:
     @cached_property
     def subjects(self) -> SubjectCount:
         named = hash_each(record.subject for record in self.records if record.has_subject)
-        return SubjectCount(self.subject_column, len(np.unique(named)), len(self.records) - len(named))
+        return SubjectCount(self.column.name, len(np.unique(named)), len(self.records) - len(named))
+
+    @cached_property
+    def source(self) -> Source:
+        cells = (cell for r in self.records for cell in (r.text, r.subject, r.spelling, repr(r.spans)))
+        return Source(
+            self.format,
+            digest(cells),
+            self.is_own,
+            self.subjects,
+            names_subjects=bool(self.column.name) or not self.is_own,
+            column_is_in_some_rows=self.column.is_chosen_by_some,
+        )
 
 
 def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | None = None) -> Corpus:
@@ -63,9 +89,10 @@ def load_corpus(settings: schema.DataSettings, seed: int = 0, beside: Path | Non
     if not records:
         reasons = "".join(f" Skipped, {reason}: {count:,}." for reason, count in skipped.items())
         raise LeakgaugeError(f"{origin} holds no {kind} records.{reasons} Check the path.")
+    subjects.require_found(origin)
     # Any maildir has Enron's format.
     public = kind in ("demo", "demo-chat", "echr", "yelp-health") or settings.corpus == "enron"
-    return Corpus(kind, records, skipped, subjects.name, is_own=not public)
+    return Corpus(kind, records, skipped, subjects, is_own=not public)
 
 
 def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> tuple[str, Rows]:
@@ -76,8 +103,10 @@ def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> 
     match corpus:
         case "echr":
             return corpus, echr.read_files(path) if path else echr.read_hub(settings)
-        case "enron":
+        case "enron" if settings.corpus == "enron":
             return corpus, enron.read_files(path, settings) if path else enron.read_hub(settings)
+        case "enron" if path:  # the user's own mail, in one of Enron's formats
+            return corpus, own.records(enron.open_table(path, settings), settings, subjects)
         case "demo-chat":
             return corpus, demo_chats.generate(settings.demo_records, seed)
         case "yelp-health":
@@ -89,20 +118,31 @@ def _open(settings: schema.DataSettings, seed: int, subjects: SubjectColumn) -> 
 
 
 def _recognise(path: Path, settings: schema.DataSettings) -> str:
+    """One person's row or file must not decide how all the others are read."""
     if archives.is_collection(path):
-        for member in archives.members(path):
-            if yelp.is_part(member):
-                return "yelp-health"
-            if member.suffix == ".json" and echr.is_case(member.read()):
-                return "echr"
-            if member.suffix not in (".json", *documents.SUFFIXES) and mail.is_message(member.read(1024)):
-                return "enron"
-    elif not settings.text_column:
+        kinds = set(filter(None, map(_kind_of, archives.members(path))))
+        if (public := sorted(kinds & {"echr", "yelp-health"})) and len(kinds) > 1:
+            raise LeakgaugeError(
+                f"{path} holds files of the corpus {public[0]} among other text. Move one kind elsewhere, or "
+                f"set data.corpus={public[0]} to read that corpus alone."
+            )
+        return kinds.pop() if len(kinds) == 1 else "own"
+    if not settings.text_column:
         if path.suffix.lower() == ".json" and echr.is_case_file(path):
             return "echr"
         if enron.is_kaggle_file(path, settings):
             return "enron"
     return "own"
+
+
+def _kind_of(member: archives.Member) -> str | None:
+    if yelp.is_part(member):
+        return "yelp-health"
+    if member.suffix == ".json":
+        return "echr" if echr.is_case(member.read()) else None
+    if member.suffix in documents.SUFFIXES:
+        return "own"
+    return "enron" if mail.is_message(member.read(1024)) else None
 
 
 def _tidy(record: Record) -> Record | None:

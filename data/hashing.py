@@ -1,7 +1,7 @@
 """Random draws by hashing, which depend on the seed and on what is drawn, and never on its order."""
 
 from collections.abc import Iterable
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 
 import numpy as np
 
@@ -15,16 +15,29 @@ def hash_each(values: Iterable[object], draw: str = "") -> np.ndarray:
     return np.fromiter((int.from_bytes(digest) for digest in digests), np.uint64)
 
 
-def lowest_share(hashes: np.ndarray, share: float, balanced: bool = True) -> np.ndarray:
+def digest(values: Iterable[str]) -> str:
+    """One hash of all the values, in their order."""
+    whole = sha256()
+    for value in values:
+        whole.update(f"{len(value)} {value}".encode())
+    return whole.hexdigest()
+
+
+def uniform(values: Iterable[object], draw: str) -> np.ndarray:
+    """A number from 0 to 1 for each value, which depends on that value and on no other."""
+    return hash_each(values, draw) / 2.0**64
+
+
+def lowest_share(hashes: np.ndarray, share: float) -> np.ndarray:
     """A mask of the hashes that are among the lowest `share` of the distinct ones, and at least one.
 
-    Where a few hashes occur many times, that can be far from `share` of them all. A `balanced` draw then
-    goes through them from the lowest, and takes each that brings it nearer.
+    Where a few hashes occur many times, that can be far from `share` of them all. The draw then goes
+    through them from the lowest, and takes each that brings it nearer.
     """
     distinct, counts = np.unique(hashes, return_counts=True)
     won, wanted = np.arange(len(distinct)) < max(1, round(share * len(distinct))), share * len(hashes)
     slack = TOLERANCE * min(wanted, len(hashes) - wanted)
-    if balanced and abs(counts[won].sum() - wanted) > slack:
+    if abs(counts[won].sum() - wanted) > slack:
         room = wanted
         for index, count in enumerate(counts.tolist()):
             won[index] = count <= room + slack and count < 2 * room

@@ -21,7 +21,7 @@ def inspect(corpus: Corpus) -> dict[str, Any]:
         "records": len(records),
         "chats": corpus.chats,
         "subjects": len(per_subject),
-        "subject_column": corpus.subject_column,
+        "subject_column": corpus.subjects.column,
         "rows_without_subject": corpus.subjects.rows_without,
         "skipped": dict(sorted(corpus.skipped.items())),
         "records_per_subject": _spread(per_subject),

@@ -49,7 +49,7 @@ def find_duplicates(records: Records, subjects: np.ndarray) -> Duplicates:
     for start, keys in _keys(records, "sketching records"):
         exact[start : start + len(keys)] = hash_each(keys)
         for row, key in enumerate(keys, start):
-            shingles = _shingles(key)
+            shingles = shingles_of(key)
             lengths[row], probes[row, : len(shingles)] = len(shingles), shingles[:PROBES]
 
     _, firsts, texts = np.unique(exact, return_index=True, return_inverse=True)
@@ -60,7 +60,7 @@ def find_duplicates(records: Records, subjects: np.ndarray) -> Duplicates:
     rows = np.sort(originals)
     links = [np.empty((2, 0), np.int64)]
     for start, keys in _keys(records.select(rows), "finding near-duplicates"):
-        links.append(texts[index.contained_in(rows[start : start + len(keys)], list(map(_shingles, keys)))])
+        links.append(texts[index.contained_in(rows[start : start + len(keys)], list(map(shingles_of, keys)))])
     ends = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(firsts), len(firsts)))
     components = connected_components(graph, directed=False)[1]
@@ -122,7 +122,7 @@ def _keys(records: Records, label: str) -> Iterator[tuple[int, list[str]]]:
 _WEIGHTS = hash_each(range(SHINGLE_WORDS)) | np.uint64(1)
 
 
-def _shingles(key: str) -> np.ndarray:
+def shingles_of(key: str) -> np.ndarray:
     """The distinct hashes of a text's shingles, sorted."""
     words = np.fromiter(map(zlib.crc32, key.encode().split()), np.uint64)
     if len(words) < SHINGLE_WORDS:

@@ -54,7 +54,7 @@ class Record:
     """A text. `subject` is whom it is about; `spans` is its PII, if that is known.
 
     The split adds `cluster`, which a record shares with its copies. Tagging adds `masked`, the spans that
-    the scrubber replaces.
+    the scrubber replaces. `spelling` is the subject as the user's file has it, before it was folded.
     """
 
     text: str
@@ -62,6 +62,7 @@ class Record:
     spans: Spans | None = None
     cluster: int = 0
     masked: Spans = ()
+    spelling: str = ""
 
     @property
     def pii(self) -> Spans:
@@ -71,6 +72,11 @@ class Record:
     @property
     def has_subject(self) -> bool:
         return not self.subject.startswith(UNNAMED)
+
+    @property
+    def named_subject(self) -> str:
+        """Empty where the row names none. The name that it is given instead counts the copies above it."""
+        return self.subject if self.has_subject else ""
 
     @property
     def person(self) -> str:

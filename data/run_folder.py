@@ -18,7 +18,7 @@ from leakgauge.runtime import files
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "run.json"
 LOCK = ".lock"
 SHELF = "outdated-"
@@ -26,11 +26,9 @@ SHELF = "outdated-"
 
 @dataclass(frozen=True)
 class Marker:
-    """A folder keeps the default split and DP recipe that it began with, since others mean other models."""
+    """It shows that a folder is a run's, and in which format it was begun."""
 
     format: int
-    balanced_split: bool = False
-    adapter_recipe: bool = False
 
 
 class DamagedError(LeakgaugeError):
@@ -82,19 +80,22 @@ class RunFolder:
         return self.private / "scratch"
 
     @property
-    def marker(self) -> Marker:
-        return (
-            self.read(self.root / MARKER, Marker)
-            if self._is_marked()
-            else Marker(FORMAT, balanced_split=True, adapter_recipe=True)
-        )
+    def records(self) -> Path:
+        """The records that the models were trained on, with their parts and masks."""
+        return self.private / "records"
 
-    def training_record(self, model: str) -> Path:
-        return self.private / "training" / f"{model}.json"
+    @property
+    def settings(self) -> Path:
+        """Those of the last `finetune` or `eval`, by which the folder can stand in for a config."""
+        return self.private / "settings.json"
 
-    def training_records(self) -> list[Path]:
-        """Of every model, those that were set aside too."""
-        return [*self.private.glob("training/*.json"), *self.private.glob(f"{SHELF}*/training/*.json")]
+    def manifest(self, model: str) -> Path:
+        return self.private / "manifests" / f"{model}.json"
+
+    def files_in(self, name: str, set_aside: bool = False) -> list[Path]:
+        """In one of the private folders, and if asked in what was set aside of it."""
+        shelved = self.private.glob(f"{SHELF}*/{name}/*.json") if set_aside else ()
+        return sorted([*self.private.glob(f"{name}/*.json"), *shelved])
 
     def exists(self) -> bool:
         return (self.root / MARKER).is_file()
@@ -177,8 +178,8 @@ class RunFolder:
 
     def _lay_out(self) -> None:
         if not self._is_marked():
-            (self.root / MARKER).write_bytes(to_json(self.marker))
-        if self.marker.format != FORMAT:
+            (self.root / MARKER).write_bytes(to_json(Marker(FORMAT)))
+        if self.read(self.root / MARKER, Marker).format > FORMAT:
             raise LeakgaugeError(f"{self.root} is in a format that this release does not know. Upgrade.")
         for folder in (self.private, self.models):
             folder.mkdir(mode=0o700, exist_ok=True)

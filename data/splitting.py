@@ -1,5 +1,6 @@
 """The split: train, held-out, and a control of subjects that training never sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -10,6 +11,9 @@ from leakgauge.data.hashing import hash_each, lowest_share
 from leakgauge.data.near_duplicates import find_duplicates
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
+
+Draw = Callable[[np.ndarray, float], np.ndarray]
+"""From some hashes and a share to a mask of about that share of them."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Split:
 
 
 def split(
-    records: Records, shares: schema.SplitSettings, seed: int, shadow: bool = False, balanced: bool = True
+    records: Records, shares: schema.SplitSettings, seed: int, shadow: bool = False, draw: Draw = lowest_share
 ) -> Split:
     """Set whole subjects aside as the control, then deal the other clusters to train and held-out at random.
 
@@ -38,12 +42,12 @@ def split(
     subjects = hash_each((record.subject for record in records), f"control {seed}")
     clusters = find_duplicates(records, subjects).cluster
 
-    def deal(among: np.ndarray, share: float, draw: str) -> np.ndarray:
+    def deal(among: np.ndarray, share: float, name: str) -> np.ndarray:
         dealt = np.zeros_like(among)
-        dealt[among] = lowest_share(hash_each(clusters[among], draw), share, balanced)
+        dealt[among] = draw(hash_each(clusters[among], name), share)
         return dealt
 
-    aside = lowest_share(subjects, shares.control, balanced)
+    aside = draw(subjects, shares.control)
     heldout = deal(~aside, shares.heldout, f"held-out {seed}")
     rest = ~aside & ~heldout
     shadowed = deal(rest, 0.5, f"shadow {seed}") if shadow else np.zeros_like(rest)
@@ -67,13 +71,6 @@ def whole(records: Records) -> Split:
     clusters = find_duplicates(records, hash_each(record.subject for record in records)).cluster
     every = np.ones(len(records), bool)
     return _parts(records, clusters, train=every, heldout=~every, control=~every, shadow=~every)
-
-
-def deduplicated(records: Records) -> Records:
-    """One of each group of near-duplicates, chosen by its text and not by the order of the rows."""
-    clusters = find_duplicates(records, hash_each(record.subject for record in records)).cluster
-    order = hash_each(f"{record.subject} {record.text}" for record in records).argsort()
-    return records.select(np.sort(order[np.unique(clusters[order], return_index=True)[1]]))
 
 
 def as_given(train: Records, heldout: Records) -> Split:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ _SCHEMA = pa.schema(
         "spans": _SPANS,
         "cluster": pa.uint64(),
         "masked": _SPANS,
+        "spelling": pa.string(),
     }
 )
 
@@ -34,20 +35,39 @@ class Records(Sequence[Record]):
     """The file, on the volume of `beside`, has no name: nobody can open it, and a kill leaves nothing."""
 
     def __init__(self, records: Iterable[Record], beside: Path | None = None) -> None:
-        self._beside, count = beside, 0
-        file = tempfile.TemporaryFile(dir=beside)  # noqa: SIM115
-        with pa.ipc.new_file(file, _SCHEMA) as writer:
-            for block in chunks(records, BLOCK_RECORDS):
-                rows = [(r.text, r.subject, _flatten(r.spans), r.cluster, _flatten(r.masked)) for r in block]
-                writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _SCHEMA))
-                count += len(block)
-        self._reader = _Reader(file)
-        self._rows = np.arange(count)
+        _write(records, file := tempfile.TemporaryFile(dir=beside))  # noqa: SIM115
+        self._attach(file, beside)
+
+    @classmethod
+    def load(cls, path: Path) -> "Records":
+        """Those that `save` wrote, read in place."""
+        records = cls.__new__(cls)
+        records._attach(path.open("rb"), path.parent)
+        return records
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            _write(self, file)
+
+    def _attach(self, file: IO[bytes], beside: Path | None) -> None:
+        self._reader, self._beside = _Reader(file), beside
+        self._rows = np.arange(self._reader.count)
 
     def select(self, chosen: Any) -> "Records":
         """A view of some records, by their indices or by a mask."""
         view = copy.copy(self)
         view._rows = self._rows[chosen]
+        return view
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Where a view's records are among the `whole`."""
+        return self._rows
+
+    @property
+    def whole(self) -> "Records":
+        view = copy.copy(self)
+        view._rows = np.arange(self._reader.count)
         return view
 
     def sibling(self, records: Iterable[Record]) -> "Records":
@@ -63,8 +83,8 @@ class Records(Sequence[Record]):
     def __iter__(self) -> Iterator[Record]:
         for block, rows in groupby(map(int, self._rows), lambda row: row // BLOCK_RECORDS):
             columns = self._reader.block(block).take([row % BLOCK_RECORDS for row in rows]).to_pydict()
-            for text, subject, spans, cluster, masked in zip(*columns.values(), strict=True):
-                yield Record(text, subject, _restore(spans), cluster, _restore(masked) or ())
+            for text, subject, spans, cluster, masked, spelling in zip(*columns.values(), strict=True):
+                yield Record(text, subject, _restore(spans), cluster, _restore(masked) or (), spelling)
 
 
 class Mapped(Sequence[T]):
@@ -88,8 +108,20 @@ class _Reader:
     """Shared by a file's views. The file goes with the last of them."""
 
     def __init__(self, file: Any) -> None:
-        self.block = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch
         weakref.finalize(self, file.close)
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        self.block, last = reader.get_batch, reader.num_record_batches - 1
+        self.count = last * BLOCK_RECORDS + len(self.block(last)) if last >= 0 else 0
+
+
+def _write(records: Iterable[Record], file: IO[bytes]) -> None:
+    with pa.ipc.new_file(file, _SCHEMA) as writer:
+        for block in chunks(records, BLOCK_RECORDS):
+            rows = [
+                (r.text, r.subject, _flatten(r.spans), r.cluster, _flatten(r.masked), r.spelling)
+                for r in block
+            ]
+            writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _SCHEMA))
 
 
 def _flatten(spans: Spans | None) -> list[dict[str, Any]] | None:

@@ -1,7 +1,7 @@
 """`leakgauge eval`: every attack on every model."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -9,9 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from leakgauge.configs.policy import policy_of
+from leakgauge.configs.redaction import public_config, public_name
 from leakgauge.configs.schema import BASE, EXTERNAL, SHADOW, Config, ExternalSettings
+from leakgauge.data.chats import is_chat
+from leakgauge.data.prepared import Prepared
 from leakgauge.data.run_folder import RunFolder
-from leakgauge.errors import LeakgaugeError
+from leakgauge.data.splitting import Split
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.facts import facts_of
@@ -20,7 +23,6 @@ from leakgauge.eval.gate.seals import Seals, state_of
 from leakgauge.eval.metrics.exposure import MANY
 from leakgauge.eval.metrics.results import Facts, Results, Setting
 from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Repeat
-from leakgauge.eval.redaction import public_config, public_name
 from leakgauge.eval.report.publishing import publish
 from leakgauge.eval.targets.inputs import AttackInputs, make_inputs
 from leakgauge.eval.targets.pii_classes import pii_class
@@ -28,19 +30,23 @@ from leakgauge.eval.targets.recitable import with_invented_values
 from leakgauge.eval.workload import TokenCosts, attack_times
 from leakgauge.pipeline.inference.framing import find_framing
 from leakgauge.pipeline.inference.language_model import LanguageModel
-from leakgauge.pipeline.jobs import Job, plan_jobs
+from leakgauge.pipeline.jobs import Job
+from leakgauge.pipeline.manifest import Manifest
 from leakgauge.pipeline.models import external
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.tokens import Encoder
-from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
+from leakgauge.pipeline.planning import finished_jobs
 from leakgauge.pipeline.privacy.ledger import Plans
+from leakgauge.pipeline.recipes import defences_of
 from leakgauge.pipeline.run import Run, open_run
-from leakgauge.pipeline.trained import dp_attempts
+from leakgauge.pipeline.selection import select
+from leakgauge.pipeline.spending import dp_attempts
+from leakgauge.pipeline.tagging import texts_of, with_masks, with_targets
 from leakgauge.runtime import distributed, pretrained, progress
 
-LIBRARIES = ("leakgauge", "torch", "transformers", "opacus", "presidio-analyzer")
+LIBRARIES = ("leakgauge", "torch", "transformers", "dp-accounting", "presidio-analyzer")
 # Of a model trained elsewhere. A longer record is scored in windows.
 MAX_CONTEXT = 32_768
 
@@ -63,17 +69,20 @@ class Tuned:
         return self.kind(run, name, facts, self.base_lm, self.encoder, self.load, base, shadow)
 
 
-def evaluate(config: Config) -> Results | None:
-    """Attack, and write the report. Of several processes, only the leader returns the results."""
-    if not config.external:
+def evaluate(config: Config | str | Path, overrides: Sequence[str] = ()) -> Results | None:
+    """Attack, and write the report. A run folder, with any overrides, may stand in for the config.
+
+    Of several processes, only the leader returns the results.
+    """
+    if isinstance(config, Config) and not config.external:
         RunFolder(config.output).require_models()
-    policy = policy_of(config)
-    with open_run(config) as whole:
+    with open_run(config, overrides) as whole:
+        policy, given = policy_of(whole.config), whole.config.external
         settings, repeats, plans, seals = [], {}, Plans(), Seals()
         for run in whole.repeats():
-            data, models = _external(run, config.external) if config.external else _own(run)
+            data, models = _external(run, given) if given else _own(run)
             progress.say("Choosing targets")
-            inputs = make_inputs(run, data.split)
+            inputs = make_inputs(run, _attacked(run, data, models))
             settings.append(setting := _setting(run, data, inputs))
             require_known(policy, setting)
             trials = _attack_all(deque(_victims(run, models)), inputs, setting)
@@ -83,43 +92,40 @@ def evaluate(config: Config) -> Results | None:
                 seals[model.files] = model.facts.weights_sha256
         if not distributed.leads():
             return None
-        whole.ledger.add_subjects(plans)
         settings[0].ledger = whole.ledger.totals(plans, dp_attempts(whole.folder))
         evaluation = Evaluation(
             setting=settings[0], repeats=repeats, base_model=whole.config.model.name, ledger=whole.ledger.path
         )
         whole.folder.write(whole.folder.evaluation, evaluation)
         whole.folder.write(whole.folder.seals, seals)
+        whole.remember()
         return publish(whole.folder, evaluation)
 
 
 def _own(run: Run) -> tuple[Prepared, dict[str, Tuned]]:
-    def finished(job: Job) -> Tuned:
-        files = state_of(job.model_path)
-        if not (trained := job.find_trained()):
-            raise LeakgaugeError(
-                f"{job.model_path} is missing, has changed, or was trained on other data or "
-                "settings. Run `leakgauge finetune` with these same settings first."
-            )
-        return Tuned(
-            job.base_lm,
-            job.base_lm.encoder,
-            partial(load_network, str(job.model_path)),
-            facts_of(job, trained),
-            trained.plans,
-            files,
-        )
+    defences = defences_of(run.config)
+    files = {defence.name: state_of(run.folder.models / run.slot(defence.name)) for defence in defences}
 
-    data, jobs = plan_jobs(run)
-    return data, {job.defence.name: finished(job) for job in jobs}
+    def tuned(job: Job, manifest: Manifest) -> Tuned:
+        slot, base_lm = job.slot, job.slot.base_lm
+        load, facts = partial(load_network, str(slot.model_path)), facts_of(slot, manifest)
+        return Tuned(base_lm, base_lm.encoder, load, facts, manifest.plans, files[slot.defence.name])
+
+    finished = finished_jobs(run, defences)
+    return finished[0][0].data, {job.slot.defence.name: tuned(job, manifest) for job, manifest in finished}
 
 
 def _external(run: Run, given: ExternalSettings) -> tuple[Prepared, dict[str, Tuned]]:
     data, model = _checkpoint(run, given.checkpoint) if given.checkpoint else _served(run)
     model.facts.unverified_epsilon = given.epsilon
-    if not given.heldout:
-        data = replace(data, split=replace(data.split, control=with_invented_values(data.split.train)))
-    return data, {EXTERNAL: model}
+    return with_masks(run, data), {EXTERNAL: model}
+
+
+def _attacked(run: Run, data: Prepared, models: dict[str, Tuned]) -> Split:
+    """The split, with the spans that the attacks aim at. With no unseen record, controls are invented."""
+    encoder = (models.get(EXTERNAL) or run.base_lm(run.config.model)).encoder
+    split = with_targets(run, data, encoder.template).split
+    return split if split.heldout else replace(split, control=with_invented_values(split.train))
 
 
 def _served(run: Run) -> tuple[Prepared, Tuned]:
@@ -127,9 +133,8 @@ def _served(run: Run) -> tuple[Prepared, Tuned]:
     from leakgauge.eval.endpoint.victim import ServedVictim
 
     base_lm = run.base_lm(run.config.model)
-    data = tag_split(run, *split_corpus(run, base_lm.tokenizer), base_lm.encoder)
     facts = Facts(model=public_name(str(base_lm)), weights_sha256="not known")
-    return data, Tuned(base_lm, base_lm.encoder, base_lm.load, facts, {}, kind=ServedVictim)
+    return select(run), Tuned(base_lm, base_lm.encoder, base_lm.load, facts, {}, kind=ServedVictim)
 
 
 def _checkpoint(run: Run, folder: Path) -> tuple[Prepared, Tuned]:
@@ -140,14 +145,13 @@ def _checkpoint(run: Run, folder: Path) -> tuple[Prepared, Tuned]:
     weights, tokenizer = pretrained.weights_digest(network), base_lm.tokenizer
     own = {"its own chat template": tokenizer, "the base model's chat template": public.tokenizer}
     own = {name: each for name, each in own.items() if each.chat_template}
-    split, skipped = split_corpus(run, next(iter(own.values()), tokenizer))
+    data = select(run, next(iter(own.values()), tokenizer))
     encoder, framing = find_framing(
         LanguageModel(network, Encoder.of(tokenizer, network.config, MAX_CONTEXT), base_lm.hardware),
-        texts_of(split.train, None),
+        texts_of(data.split.train, None),
         {name: each.get_chat_template() for name, each in own.items()},
     )
     progress.say(f"The training text fits the model best as {framing}.")
-    data = tag_split(run, split, skipped, encoder)
     distributed.on_leader(run.folder.link, run.folder.models / EXTERNAL, folder)
     facts = Facts(
         model=public_name(str(base_lm)),
@@ -203,29 +207,29 @@ def _attack(
 
 
 def _setting(run: Run, data: Prepared, inputs: AttackInputs) -> Setting:
-    config, base_lm = run.config, run.base_lm(run.config.model)
+    config, base_lm, train = run.config, run.base_lm(run.config.model), data.split.train
     unused = {"defences", "split", "scrub", "train", "privacy"} if config.external else set()
     return Setting(
         name=config.name,
-        corpus=run.corpus.format,
+        corpus=run.source.format,
         model=public_name(str(base_lm)),
-        records={name: len(part) for name, part in vars(data.split).items() if part or name != SHADOW},
-        skipped=data.skipped,
-        true_spans=data.true_spans,
+        records={name: len(part) for name, part in vars(inputs.split).items() if part or name != SHADOW},
+        skipped=data.parts.skipped,
+        true_spans=all(record.spans is not None for record in train),
         candidates=inputs.list_sizes[0],
         long_list=inputs.list_sizes[1],
         hardware=str(base_lm.hardware),
         versions={library: version(library) for library in LIBRARIES},
         config=public_config(config.model_dump(mode="json", exclude=unused)),
-        subjects=run.corpus.subjects,
+        subjects=run.source.subjects,
         attacks={name: attack.version for name, attack in registry.ATTACKS.items()},
-        chats=data.has_chats,
+        chats=any(is_chat(record.text) for record in train),
         external=bool(config.external),
         served=bool(config.external and config.external.endpoint),
         date=date.today(),
         policy=policy_of(config) if config.policy else None,
-        copies=data.copies,
-        records_a_subject=len(data.split.train) / len({record.subject for record in data.split.train}),
+        copies=len(train) - len({record.cluster for record in train}),
+        records_a_subject=len(train) / len({record.subject for record in train}),
         recurring_identifiers=sum(
             value.records >= MANY and pii_class(value.label).direct
             for value in inputs.train.pii.values.values()

@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
+from leakgauge.configs.redaction import public_name
 from leakgauge.eval.audit import bounds
 from leakgauge.eval.metrics.results import Epochs, Facts, Privacy, RecipeFacts, Roc
-from leakgauge.eval.redaction import public_name
-from leakgauge.pipeline.jobs import Job
-from leakgauge.pipeline.privacy import accounting, renyi
+from leakgauge.pipeline.jobs import Slot
+from leakgauge.pipeline.manifest import Guarantee, Manifest
 from leakgauge.pipeline.privacy.bounds import max_tpr
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.recipes import delta_for
-from leakgauge.pipeline.trained import Trained
 from leakgauge.pipeline.training import loop
 from leakgauge.pipeline.training.history import History
 from leakgauge.pipeline.training.recipe import Recipe
@@ -20,45 +19,45 @@ from leakgauge.pipeline.training.recipe import Recipe
 CEILING_FPRS = np.geomspace(1e-5, 1, 51).tolist()
 
 
-def facts_of(job: Job, trained: Trained) -> Facts:
-    """From the plan that was stored with the model and the steps really taken, not from today's settings."""
-    plan, steps = trained.plan, trained.history.steps
+def facts_of(slot: Slot, manifest: Manifest) -> Facts:
+    """From the model's manifest, and not from today's settings."""
+    recipe, plan = manifest.recipe, manifest.recipe.plan
     facts = Facts(
-        model=public_name(str(job.base_lm)),
-        weights_sha256=trained.weights,
-        scrub=job.style,
-        recipe=_recipe(job.recipe, steps),
-        epochs=_epochs(trained.history),
+        model=public_name(str(slot.base_lm)),
+        weights_sha256=manifest.weights,
+        scrub=slot.style,
+        recipe=_recipe(recipe, manifest.history.steps),
+        epochs=_epochs(manifest.history),
     )
-    if trained.coins:
-        delta = plan.delta if plan else delta_for(job.run, job.config, job.recipe.schedule.units)
-        facts.audit = bounds.one_run(trained.coins.included, trained.coins.gains, delta)
-    if plan:
-        facts.roc_ceiling = Roc(fpr=CEILING_FPRS, tpr=max_tpr(plan, steps, CEILING_FPRS))
-        facts.privacy = privacy_of(plan, steps, trained.trainer, job.withdrawn(trained))
+    if manifest.coins:
+        delta = plan.delta if plan else delta_for(slot.run, slot.config, recipe.schedule.units)
+        facts.audit = bounds.one_run(manifest.coins.included, manifest.coins.gains, delta)
+    if plan and manifest.guarantee:
+        facts.roc_ceiling = Roc(fpr=CEILING_FPRS, tpr=max_tpr(plan, CEILING_FPRS))
+        facts.privacy = privacy_of(plan, manifest.guarantee, manifest.trainer)
     return facts
 
 
-def privacy_of(
-    plan: PrivacyPlan, steps: int, trainer: int = loop.VERSION, withdrawn: str | None = None
-) -> Privacy:
+def privacy_of(plan: PrivacyPlan, guarantee: Guarantee, trainer: int = loop.VERSION) -> Privacy:
+    sampler, noise = plan.sampler, plan.noise
     return Privacy(
-        epsilon=plan.epsilon(steps),
+        epsilon=guarantee.epsilon,
         delta=plan.delta,
-        unit=plan.unit,
-        units=plan.units,
-        sample_rate=plan.sample_rate,
-        steps=steps,
-        noise_multiplier=plan.noise_multiplier,
-        clip_norm=plan.clip_norm,
-        sampling="fixed" if plan.is_fixed else "Poisson",
-        accountant=renyi.ACCOUNTANT if plan.is_fixed else accounting.ACCOUNTANT,
-        records_per_unit=plan.records_per_unit,
-        clipping=plan.clipping,
-        noise_decay=plan.noise_decay,
-        max_tpr_at_1pct_fpr=max_tpr(plan, steps, [0.01])[0],
+        unit=sampler.unit,
+        units=sampler.units,
+        sample_rate=sampler.rate,
+        steps=plan.steps,
+        noise_multiplier=noise.multiplier,
+        clip_norm=noise.clip_norm,
+        sampling=sampler.name,
+        accountant=guarantee.accountant,
+        records_per_unit=sampler.records_per_unit,
+        clipping=noise.clipping,
+        noise_decay=noise.decay,
+        max_tpr_at_1pct_fpr=max_tpr(plan, [0.01])[0],
+        plan=plan,
         trainer=trainer,
-        withdrawn=withdrawn,
+        withdrawn=guarantee.withdrawn,
     )
 
 

@@ -15,10 +15,10 @@ from leakgauge.eval.endpoint.forecast import Traffic, traffic
 from leakgauge.eval.pace import TrainingPace
 from leakgauge.eval.workload import TokenCosts, attack_times
 from leakgauge.pipeline.finetuning import describe
-from leakgauge.pipeline.preparation import split_corpus
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.recipes import plan_recipes
+from leakgauge.pipeline.recipes import defences_of, plan_recipe
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.selection import select
 from leakgauge.pipeline.training.recipe import Lora, Recipe
 from leakgauge.runtime.sequences import spaced
 from leakgauge.runtime.text import CHARS_A_TOKEN, aligned
@@ -70,10 +70,11 @@ def forecast(config: Config) -> Forecast | Traffic:
     """It reads the data and times the models. It writes nothing, and spends no privacy."""
     run, seeds = next(Run.of(config).repeats()), len(config.seeds) or 1
     config = run.config
-    split, _ = split_corpus(run, run.base_lm(config.model).tokenizer)
+    data = select(run)
+    split = data.split
     if config.external and config.external.endpoint:
         return traffic(run, split)
-    recipes = {} if config.external else plan_recipes(run, split)
+    recipes = {} if config.external else {d: plan_recipe(run, d, data)[1] for d in defences_of(config)}
     private = {
         f"{defence.name} {seed}": recipe.schedule
         for defence, recipe in recipes.items()
@@ -115,7 +116,7 @@ def forecast(config: Config) -> Forecast | Traffic:
     trained = max((each.trained_bytes for each in paces.values()), default=0)
     return Forecast(
         records={name: len(part) for name, part in vars(split).items()},
-        subjects=str(run.corpus.subjects),
+        subjects=str(run.source.subjects),
         plans={d.name: describe(recipe) for d, recipe in recipes.items()} or {EXTERNAL: "trained elsewhere"},
         ledger=list(map(str, run.ledger.totals(private))),
         hardware=str(run.base_lm(config.model).hardware),
@@ -134,7 +135,7 @@ def forecast(config: Config) -> Forecast | Traffic:
 def _training(recipe: Recipe, pace: TrainingPace, records: int) -> float:
     schedule, a_unit = recipe.schedule, 1.0
     if isinstance(schedule, PrivacyPlan):
-        a_unit = min(max(records / schedule.units, 1), schedule.records_per_unit)
+        a_unit = min(max(records / schedule.units, 1), schedule.sampler.records_per_unit)
     return schedule.steps * (pace.step + schedule.batch_size * a_unit * pace.record)
 
 

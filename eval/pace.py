@@ -39,7 +39,7 @@ def of_training(
     network, hardware = base_lm.load().to(base_lm.hardware.device), base_lm.hardware
     units = base_lm.encoder.units(_a_batch(base_lm, texts), config.train.turns == "all")
     with networks.lora(network, *lora, 0) if lora else nullcontext():
-        schedule = PrivacyPlan(1, 1, 1, 1.0, 1.0, 0.5) if private else Shuffled(1, 1, 1)
+        schedule = PrivacyPlan.of(1, 1, 1, 1.0, 1.0, 0.5) if private else Shuffled(1, 1, 1)
         recipe = Recipe(schedule, 0.0, config.train.dropout)
         trainer = TrainingStep(prepare(network, recipe, hardware, config.compute.step == "auto"), recipe)
         full = seconds(lambda: trainer.take(0, units, [[row] for row in range(len(units))]))

@@ -1,11 +1,13 @@
-"""DP-SGD's settings where the user gives none, from N, ε and the model's size."""
+"""A training's settings where the user gives none. DP-SGD's follow from N, ε and the model's size."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 from leakgauge.configs.schema import Config, LoraSettings
 from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON
+from leakgauge.pipeline.training.recipe import Hyperparameters, Lora, Recipe
 
+USUAL_BATCH = 16
 # The adapter recipe was found on distilgpt2, at about this many units.
 UNITS, STEPS, EPOCHS, LEARNING_RATE, BODY = 650, 28, 14.0, 0.012, 6 * 768
 # Below this product of N and ε, noise outweighs the gradient, and shorter steps do better.
@@ -14,38 +16,45 @@ LEAST_SIGNAL = 900
 MIN_BODY = 1024
 
 
-@dataclass(frozen=True)
-class DpSettings:
-    batch_size: int
-    epochs: float
-    learning_rate: float
-    clip_norm: float
-    momentum: float
-    lora: LoraSettings | None
+def given(config: Config, private: bool) -> dict[str, Any]:
+    """The user's own settings, of those that bear on a training with DP or without."""
+    train = config.train.model_dump(mode="json", exclude_defaults=True)
+    if not private:
+        return {"train": train}
+    shared = {key: train[key] for key in ("dropout", "turns", "lora") if key in train}
+    epochs = config.train.model_dump(include={"epochs"}, exclude_unset=True)
+    privacy = config.privacy.model_dump(mode="json", exclude_defaults=True)
+    return {"train": shared | epochs, "privacy": privacy | {"target_epsilon": _target(config)}}
 
 
-def recipe_name(config: Config, body: int, adapter_by_default: bool) -> str:
+def ordinary(config: Config, units: int) -> Hyperparameters:
+    """Without DP."""
+    train = config.train
+    batch = train.batch_size or min(USUAL_BATCH, units)
+    return Hyperparameters(batch, train.epochs, train.learning_rate, Recipe.momentum, _lora(train.lora))
+
+
+def recipe_name(config: Config, body: int) -> str:
     """`body` is the model's layers times its width. A user's own rate is meant for the plain recipe."""
-    suits = (
-        adapter_by_default and body >= MIN_BODY and not (config.model.random or config.privacy.learning_rate)
-    )
+    suits = body >= MIN_BODY and not (config.model.random or config.privacy.learning_rate)
     return config.privacy.recipe or ("adapter" if suits else "plain")
 
 
-def plain(config: Config, units: int) -> DpSettings:
+def plain(config: Config, units: int) -> Hyperparameters:
     """The weights that `train` trains, for as long."""
     privacy = config.privacy
-    return DpSettings(
+    return Hyperparameters(
         batch_size=privacy.batch_size or min(max(units // 5, 1), 1024),
         epochs=privacy.epochs or config.train.epochs,
         learning_rate=privacy.learning_rate or 5e-4,
         clip_norm=privacy.per_sample_max_grad_norm or 1.0,
         momentum=0.9,
-        lora=config.train.lora,
+        lora=_lora(config.train.lora),
+        target_epsilon=_target(config),
     )
 
 
-def adapter(config: Config, units: int, body: int) -> DpSettings:
+def adapter(config: Config, units: int, body: int) -> Hyperparameters:
     """Noise falls on every trained weight and is the same for any batch. So few weights take a few long
     steps, on batches of half the data. With so few steps, the usual momentum would lag behind."""
     privacy, train, lora = config.privacy, config.train, config.train.lora or LoraSettings()
@@ -54,12 +63,21 @@ def adapter(config: Config, units: int, body: int) -> DpSettings:
     batch = privacy.batch_size or min(math.ceil(epochs * units / wanted_steps), math.ceil(units / 2))
     signal = min(units * (privacy.target_epsilon or DEFAULT_EPSILON) / LEAST_SIGNAL, 1) ** (1 / 4)
     length = math.sqrt(min(STEPS * batch / (epochs * units), 1) * min(BODY / body, 1))
-    return DpSettings(
+    return Hyperparameters(
         batch_size=batch,
         epochs=epochs,
         learning_rate=privacy.learning_rate
         or float(f"{LEARNING_RATE * signal * length * 2 * lora.rank / lora.alpha:.2g}"),
         clip_norm=privacy.per_sample_max_grad_norm or 0.1,
         momentum=0.6,
-        lora=lora,
+        lora=_lora(lora),
+        target_epsilon=_target(config),
     )
+
+
+def _target(config: Config) -> float | None:
+    return None if config.privacy.noise_multiplier else config.privacy.target_epsilon or DEFAULT_EPSILON
+
+
+def _lora(settings: LoraSettings | None) -> Lora | None:
+    return Lora(settings.rank, settings.alpha) if settings else None

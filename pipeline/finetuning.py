@@ -7,15 +7,20 @@ from functools import cache, lru_cache
 from leakgauge.configs.schema import Config
 from leakgauge.data.store import Mapped
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.jobs import Job, plan_jobs
+from leakgauge.pipeline import preparation
+from leakgauge.pipeline.independence import FIXED_SAMPLE, has_fixed_sample
+from leakgauge.pipeline.jobs import Job, Slot
+from leakgauge.pipeline.manifest import Guarantee, Manifest, read_manifest
 from leakgauge.pipeline.models import loading, networks
 from leakgauge.pipeline.models.networks import Network
 from leakgauge.pipeline.models.windows import Unit
+from leakgauge.pipeline.planning import plan_jobs
+from leakgauge.pipeline.privacy import accounting
 from leakgauge.pipeline.privacy.guarantee import show_epsilon
 from leakgauge.pipeline.privacy.ledger import Plans
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.run import open_run
-from leakgauge.pipeline.trained import Trained, dp_attempts, read_trained
+from leakgauge.pipeline.spending import dp_attempts
 from leakgauge.pipeline.training import audit_canaries, loop
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe
@@ -30,21 +35,24 @@ def finetune(config: Config) -> None:
     if config.external:
         raise LeakgaugeError("external names a model that is already trained. Run `leakgauge eval` alone.")
     with open_run(config) as whole:
-        progress.say(str(whole.corpus.subjects))
+        progress.say(str(whole.source.subjects))
+        if has_fixed_sample(whole) and any(defence.privacy for defence in config.defences):
+            progress.say(f"{FIXED_SAMPLE} if you mean to ship.")
         pending, plans = [], Plans()
-        for job in (job for run in whole.repeats() for job in plan_jobs(run)[1]):
-            if trained := distributed.on_leader(job.find_trained):
-                progress.say(f"{job.name}: already trained{_caveat(job, trained)}")
+        for job in [job for run in whole.repeats() for job in plan_jobs(run)]:
+            if trained := job.trained:
+                progress.say(f"{job.slot.name}: already trained{_caveat(trained)}")
+                distributed.on_leader(_note_how_it_is_asked_for, job.slot, trained)
                 plans |= trained.plans
             else:
-                distributed.on_leader(_refuse_to_replace_surrogates, job)
                 pending.append((job, distributed.on_leader(job.checkpoint.attempt)))
-        distributed.on_leader(whole.ledger.add_subjects, plans)
         if planned := {attempt: job.plan for job, attempt in pending if job.plan}:
             distributed.on_leader(whole.ledger.check, plans | planned)
             distributed.on_leader(whole.ledger.require_writable)
+        distributed.on_leader(whole.remember)
         for job, attempt in pending:
             train_job(job, attempt)
+        distributed.on_leader(preparation.discard_unused, whole)
         for total in distributed.on_leader(whole.ledger.totals, plans | planned, dp_attempts(whole.folder)):
             progress.say(f"The ledger has for this data {total}")
         progress.say(f"The models are in {whole.folder.models}")
@@ -54,48 +62,49 @@ def describe(recipe: Recipe) -> str:
     plan, adapter = recipe.schedule, f" with LoRA of rank {recipe.lora.rank}" if recipe.lora else ""
     if not isinstance(plan, PrivacyPlan):
         return f"{plan.steps:,} steps of {plan.batch_size:,} records{adapter}"
-    epsilon = show_epsilon(plan.epsilon(plan.steps))
+    epsilon = show_epsilon(accounting.epsilon(plan))
     return (
-        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.unit}s{adapter}, "
-        f"σ = {plan.noise_multiplier:.3f}, ε = {epsilon} at δ = {plan.delta:.1e}"
+        f"{plan.steps:,} steps of {plan.batch_size:,} {plan.sampler.unit}s{adapter}, "
+        f"σ = {plan.noise.multiplier:.3f}, ε = {epsilon} at δ = {plan.delta:.1e}"
     )
 
 
-def _caveat(job: Job, trained: Trained) -> str:
-    if reason := job.withdrawn(trained):
-        return f". Its ε is withdrawn, since {reason}. Set another output to train it again."
-    return f", at δ = {trained.plan.delta:.1e}" if trained.plan else ""
+def guarantee_of(plan: PrivacyPlan) -> Guarantee:
+    return Guarantee(accounting.epsilon(plan), accounting.accountant_of(plan))
 
 
-def _refuse_to_replace_surrogates(job: Job) -> None:
-    """Release 0.1.0 drew other surrogates, and stored none. An upgrade alone must not spend ε again."""
-    stored = read_trained(job.run.folder, job.record_path)
-    if job.style == "surrogate" and stored and stored.trainer == 1:
-        raise LeakgaugeError(
-            f"{job.name} was trained on surrogates that this release no longer draws. Its model and report "
-            "are kept. Set another output to train it again, or leave it out of defences."
-        )
+def _caveat(trained: Manifest) -> str:
+    if trained.withdrawn:
+        return f". Its ε is withdrawn, since {trained.withdrawn}. Set another output to train it again."
+    return f", at δ = {trained.recipe.plan.delta:.1e}" if trained.recipe.plan else ""
 
 
-def train_job(job: Job, attempt: str) -> Trained:
-    progress.say(f"{job.name}: training for {describe(job.recipe)} ({job.base_lm.hardware})")
-    config, network, hardware, texts = job.config, job.base_lm.load(), job.base_lm.hardware, job.texts
-    encoder, all_turns = job.base_lm.encoder, config.train.turns == "all"
+def _note_how_it_is_asked_for(slot: Slot, trained: Manifest) -> None:
+    """Other settings have come to the very same model, as when a new mask falls on no training record."""
+    if (now := replace(trained, asked=slot.asked, preparation=preparation.asked_for(slot.run))) != trained:
+        slot.run.folder.write(slot.manifest_path, now)
+
+
+def train_job(job: Job, attempt: str) -> Manifest:
+    slot, base_lm = job.slot, job.slot.base_lm
+    progress.say(f"{slot.name}: training for {describe(job.recipe)} ({base_lm.hardware})")
+    config, network, hardware, texts = slot.config, base_lm.load(), base_lm.hardware, job.texts
+    encoder, all_turns = base_lm.encoder, config.train.turns == "all"
 
     @cache
     def charge() -> None:
         """Steps that never leave memory cost no privacy, so the first write is what spends the budget."""
         if job.plan:
-            job.run.ledger.enter(attempt, job.plan)
+            slot.run.ledger.enter(attempt, job.plan)
 
     with ExitStack() as altered:
         lora = job.recipe.lora
-        adapted = lora and altered.enter_context(networks.lora(network, *lora, config.seed, job.base_lm.load))
+        adapted = lora and altered.enter_context(networks.lora(network, *lora, config.seed, base_lm.load))
         canaries: list[Unit] = []
         flipped = None
-        if job.audit_canaries:
+        if slot.audit_canaries:
             canaries, flipped = altered.enter_context(
-                audit_canaries.planted(network, job.audit_canaries, config.seed)
+                audit_canaries.planted(network, slot.audit_canaries, config.seed)
             )
 
         @lru_cache(maxsize=MAX_KEPT_UNITS)
@@ -112,29 +121,40 @@ def train_job(job: Job, attempt: str) -> Trained:
             monitor=job.monitor,
             fast=config.compute.step == "auto",
         )
-        adapter = loading.Adapter.of(adapted) if adapted and job.on_all_data else None
-    weights = pretrained.weights_digest(network)
-    trained = Trained(job.key, weights, history, job.plan, str(hardware), attempt, flipped, loop.VERSION)
+        adapter = loading.Adapter.of(adapted) if adapted and slot.on_all_data else None
+    manifest = Manifest(
+        asked=slot.asked,
+        preparation=preparation.asked_for(slot.run),
+        inputs=job.inputs,
+        hyperparameters=job.hyperparameters,
+        recipe=job.recipe,
+        guarantee=guarantee_of(job.plan) if job.plan else None,
+        weights=pretrained.weights_digest(network),
+        history=history,
+        hardware=str(hardware),
+        attempt=attempt,
+        coins=flipped,
+        trainer=loop.VERSION,
+    )
     distributed.on_leader(charge)
-    distributed.on_leader(_save, job, network, trained, adapter)
-    return trained
+    distributed.on_leader(_save, job, network, manifest, adapter)
+    return manifest
 
 
-def _save(job: Job, network: Network, trained: Trained, adapter: loading.Adapter | None) -> None:
-    folder = job.run.folder
-    with folder.writing(job.model_path) as draft:
-        loading.save_network(network, job.base_lm.encoder, draft, chat=job.data.has_chats)
+def _save(job: Job, network: Network, manifest: Manifest, adapter: loading.Adapter | None) -> None:
+    slot, folder = job.slot, job.slot.run.folder
+    with folder.writing(slot.model_path) as draft:
+        loading.save_network(network, slot.base_lm.encoder, draft)
         if adapter:
             adapter.save(draft / loading.ADAPTER_FOLDER)
-        folder.set_aside(
-            *([job.model_path, job.record_path] if _may_be_private(job) else []), report=not job.on_all_data
-        )
+        replaced = [slot.model_path, slot.manifest_path] if _may_be_private(slot) else []
+        folder.set_aside(*replaced, report=not slot.on_all_data)
         job.checkpoint.end_attempt()  # once the model can be read, training it again spends more
-    folder.write(job.record_path, trained)
+    folder.write(slot.manifest_path, manifest)
     job.checkpoint.discard()
 
 
-def _may_be_private(job: Job) -> bool:
-    """Whether the model that this job replaces may have had DP. Such a one can never be made again."""
-    previous = read_trained(job.run.folder, job.record_path)
-    return previous is None or previous.plan is not None
+def _may_be_private(slot: Slot) -> bool:
+    """Whether the model that is being replaced may have had DP. Such a one can never be made again."""
+    previous = read_manifest(slot.run.folder, slot.manifest_path)
+    return previous is None or previous.guarantee is not None

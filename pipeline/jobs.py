@@ -1,45 +1,44 @@
 """What is to be trained for each defence, and whether the run folder already holds it."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from leakgauge.configs.schema import SHADOW, Config, Defence
+from leakgauge.data.chats import is_chat
+from leakgauge.data.hashing import digest
+from leakgauge.data.prepared import Prepared
 from leakgauge.data.records import Record
 from leakgauge.data.run_folder import fingerprint
-from leakgauge.data.splitting import Split
+from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline import defaults, preparation
+from leakgauge.pipeline.manifest import ON_ALL_DATA, Manifest, read_manifest
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.models.loading import load_network
-from leakgauge.pipeline.models.tokens import Encoder
-from leakgauge.pipeline.preparation import Prepared, split_corpus, tag_split, texts_of
-from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON, PrivacyPlan
-from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
-from leakgauge.pipeline.recipes import plan_recipes
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.run import Run
-from leakgauge.pipeline.trained import Trained, read_trained
+from leakgauge.pipeline.tagging import texts_of
 from leakgauge.pipeline.training import loop
 from leakgauge.pipeline.training.checkpoint import Checkpoint
 from leakgauge.pipeline.training.monitor import Monitor
-from leakgauge.pipeline.training.recipe import Recipe
+from leakgauge.pipeline.training.recipe import Hyperparameters, Recipe
 from leakgauge.pipeline.training.step import Subjects
-from leakgauge.runtime import pretrained
+from leakgauge.runtime import distributed, pretrained
 from leakgauge.runtime.sequences import spaced
 
 MIN_MONITORED_RECORDS, MAX_VALIDATION_RECORDS = 128, 2000
-# No defence has this in its name.
-ON_ALL_DATA = "@all"
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A defence's place in the run folder, and what the run asks of the model there."""
+
     run: Run
     defence: Defence
-    recipe: Recipe
-    data: Prepared
     on_all_data: bool = False
     """Such a model is to be shipped. It is kept apart from the measured one."""
 
@@ -56,115 +55,137 @@ class Job:
         return self.run.base_lm(self.config.model)
 
     @property
-    def plan(self) -> PrivacyPlan | None:
-        return self.recipe.plan
-
-    @property
     def style(self) -> str | None:
         return self.config.scrub.style if self.defence.scrub else None
 
     @property
     def audit_canaries(self) -> int:
-        return self.config.audit.canaries if self.config.audit and self.defence.name != SHADOW else 0
+        is_audited = self.defence.name != SHADOW and not self.on_all_data
+        return self.config.audit.canaries if self.config.audit and is_audited else 0
+
+    @property
+    def manifest_path(self) -> Path:
+        return self.run.folder.manifest(self.name)
+
+    @property
+    def model_path(self) -> Path:
+        return self.run.folder.models / self.name
+
+    @cached_property
+    def asked(self) -> dict[str, Any]:
+        """All that the user has said and that bears on this model."""
+        prepared = preparation.asked_for(self.run)
+        return {
+            "split": prepared.split,
+            "scrub": [self.style, prepared.scrubber] if self.style else None,
+            "model": self.base_lm.identity,
+            "audit": self.audit_canaries,
+            **defaults.given(self.config, private=bool(self.defence.privacy)),
+        }
+
+    @cached_property
+    def occupant(self) -> Manifest | None:
+        """The manifest of the model that is there, if models/ holds the very weights that it describes."""
+        return distributed.on_leader(self._read_occupant)
+
+    @property
+    def as_asked(self) -> Manifest | None:
+        """The same, if that model was asked for as this one is."""
+        return self.occupant if self.occupant and self.occupant.asked == self.asked else None
+
+    def _read_occupant(self) -> Manifest | None:
+        manifest = read_manifest(self.run.folder, self.manifest_path)
+        if not (manifest and self.model_path.is_dir()):
+            return None
+        try:
+            weights = pretrained.weights_digest(load_network(str(self.model_path)))
+        except LeakgaugeError:
+            return None
+        return manifest if weights == manifest.weights else None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model to be trained: its place, its records and its recipe."""
+
+    slot: Slot
+    data: Prepared
+    hyperparameters: Hyperparameters
+    recipe: Recipe
+
+    @property
+    def plan(self) -> PrivacyPlan | None:
+        return self.recipe.plan
+
+    @property
+    def unit(self) -> str | None:
+        return self.plan.sampler.unit if self.plan else None
+
+    @cached_property
+    def records(self) -> Records:
+        return self.data.split.shadow if self.slot.defence.name == SHADOW else self.data.training(self.unit)
 
     @property
     def texts(self) -> Sequence[str]:
-        return texts_of(
-            self.data.split.shadow if self.defence.name == SHADOW else self.data.training, self.style
-        )
+        return texts_of(self.records, self.slot.style)
 
     @property
-    def validation(self) -> Sequence[str]:
+    def validation(self) -> Sequence[Record]:
         """What chooses when to stop, if anything does. Held-out text must not: the report scores it."""
-        stops = self.config.train.early_stopping and not self.plan
-        return texts_of(spaced(self.data.split.control, MAX_VALIDATION_RECORDS), self.style) if stops else ()
+        stops = self.slot.config.train.early_stopping and not self.plan
+        return spaced(self.data.split.control, MAX_VALIDATION_RECORDS) if stops else ()
 
     @property
     def monitor(self) -> Monitor | None:
         """It takes a small share of the training's time."""
-        split, encoder = self.data.split, self.base_lm.encoder
-        if self.plan or self.defence.name == SHADOW:
+        split, slot, encoder = self.data.split, self.slot, self.slot.base_lm.encoder
+        if self.plan or slot.defence.name == SHADOW:
             return None
         count = min(max(len(split.train) // 20, MIN_MONITORED_RECORDS), MAX_VALIDATION_RECORDS)
-        texts = self.validation or texts_of(spaced(split.control, count), self.style)
-        control = list(filter(None, encoder.units(list(texts), self.config.train.turns == "all")))
+        texts = texts_of(self.validation or spaced(split.control, count), slot.style)
+        control = list(filter(None, encoder.units(list(texts), slot.config.train.turns == "all")))
         heldout = (encoder.outside(record.text, record.pii) for record in spaced(split.heldout, count))
         return Monitor(control, list(filter(None, heldout)), bool(self.validation)) if control else None
 
     @cached_property
     def subjects(self) -> Subjects | None:
         """Where the subject is the unit. The audit's canaries follow the texts, each a subject of its own."""
-        if not (self.plan and self.plan.unit == "subject"):
+        if self.unit != "subject":
             return None
-        canaries = ([len(self.data.training) + n] for n in range(self.audit_canaries))
-        return [*rows_by_subject(self.data.training), *canaries]
+        canaries = ([len(self.records) + n] for n in range(self.slot.audit_canaries))
+        return [*rows_by_subject(self.records), *canaries]
 
     @cached_property
-    def key(self) -> str:
-        return self._key(self.recipe)
+    def inputs(self) -> str:
+        """A fingerprint of all that decides the model, apart from its recipe."""
+        slot = self.slot
+
+        def seen(records: Iterable[Record]) -> str:
+            return digest(f"{r.text}{fingerprint(r.masked) if slot.style else ''}" for r in records)
+
+        has_chats = any(is_chat(record.text) for record in self.records)
+        chat = [slot.base_lm.encoder.template.source, slot.config.train.turns] if has_chats else []
+        data = seen(self.records), seen(self.validation), slot.style, self.subjects, slot.audit_canaries
+        return fingerprint(slot.base_lm.identity, data, chat)
+
+    @property
+    def trained(self) -> Manifest | None:
+        """The manifest of this very model, if the run folder holds it."""
+        found = self.slot.occupant
+        same = found and _identity(found.recipe, found.hyperparameters) == self._recipe_identity
+        return found if found and same and found.inputs == self.inputs else None
 
     @property
     def checkpoint(self) -> Checkpoint:
         """Other settings, or another version of the trainer, start afresh and leave this one as it is."""
-        folder = self.run.folder
-        path = folder.private / "checkpoints" / self.name / f"{self.key}-{loop.VERSION}.safetensors"
-        identity = f"{self.key} σ={self.plan.noise_multiplier}" if self.plan else self.key
-        return Checkpoint(path, identity, self.config.compute.checkpoint_seconds, folder.scratch)
+        folder, key = self.slot.run.folder, fingerprint(self.inputs, self._recipe_identity)
+        path = folder.private / "checkpoints" / self.slot.name / f"{key}-{loop.VERSION}.safetensors"
+        identity = f"{key} σ={self.plan.noise.multiplier}" if self.plan else key
+        return Checkpoint(path, identity, self.slot.config.compute.checkpoint_seconds, folder.scratch)
 
     @property
-    def record_path(self) -> Path:
-        return self.run.folder.training_record(self.name)
-
-    @property
-    def model_path(self) -> Path:
-        return self.run.folder.models / self.name
-
-    def find_trained(self) -> Trained | None:
-        """The job's record, if models/ holds the very weights that this job produced."""
-        trained = read_trained(self.run.folder, self.record_path) if self.model_path.is_dir() else None
-        if not trained or trained.key not in (self.key, self._key_at_old_default(trained)):
-            return None
-        try:
-            weights = pretrained.weights_digest(load_network(str(self.model_path)))
-        except LeakgaugeError:
-            return None
-        return trained if weights == trained.weights else None
-
-    def withdrawn(self, trained: Trained) -> str | None:
-        """Why the ε of this job's stored model does not hold, if it does not."""
-        if not trained.plan or trained.trainer > 1:
-            return None
-        return first_trainers_fault(self.recipe.dropout, trained.hardware, self.model_path)
-
-    def _key(self, recipe: Recipe) -> str:
-        """What decides the model. A calibrated σ's last digits vary by machine, so its target stands in."""
-        target, lora = None, recipe.lora
-        if recipe.plan and not self.config.privacy.noise_multiplier:
-            recipe = replace(recipe, schedule=replace(recipe.plan, noise_multiplier=0.0))
-            target = self.config.privacy.target_epsilon or DEFAULT_EPSILON
-        base = self.base_lm.weights, sorted(self.base_lm.tokenizer.get_vocab().items())
-        adapter = {"rank": lora.rank, "alpha": lora.alpha} if lora else None
-        data = _digest(self.texts), _digest(self.validation), self.subjects, self.audit_canaries
-        chat = [self.base_lm.encoder.template.source, self.config.train.turns] if self.data.has_chats else []
-        return fingerprint(base, recipe.identity(), target, adapter, data, *chat)
-
-    def _key_at_old_default(self, trained: Trained) -> str | None:
-        """The first trainer's default δ was 1 / N. A new default is no reason to spend ε again."""
-        if not (self.plan and trained.trainer == 1 and self.config.privacy.target_delta is None):
-            return None
-        return self._key(replace(self.recipe, schedule=replace(self.plan, delta=1 / self.plan.units)))
-
-
-def plan_jobs(run: Run, on_all_data: bool = False) -> tuple[Prepared, list[Job]]:
-    """Settings that can't work are refused here, before anything is tagged or trained."""
-    split, skipped = split_corpus(run, run.base_lm(run.config.model).tokenizer, on_all_data)
-    recipes = plan_recipes(run, split)
-    for defence in recipes:
-        run.base_lm(run.config.under(defence).model).require_loadable()
-    for model, turns in {(own.model, own.train.turns) for own in map(run.config.under, recipes)}:
-        _require_replies(split, run.base_lm(model).encoder, turns)
-    data = tag_split(run, split, skipped, run.base_lm(run.config.model).encoder)
-    return data, [Job(run, defence, recipe, data, on_all_data) for defence, recipe in recipes.items()]
+    def _recipe_identity(self) -> tuple[Recipe, float | None]:
+        return _identity(self.recipe, self.hyperparameters)
 
 
 def rows_by_subject(records: Iterable[Record]) -> list[list[int]]:
@@ -174,14 +195,8 @@ def rows_by_subject(records: Iterable[Record]) -> list[list[int]]:
     return list(rows.values())
 
 
-def _require_replies(split: Split, encoder: Encoder, turns: str) -> None:
-    """A model that was trained on nothing would look private."""
-    if turns == "assistant" and not any(encoder.unit(record.text) for record in split.train):
-        raise LeakgaugeError("No chat has an assistant's turn to train on. Set train.turns=all.")
-
-
-def _digest(texts: Sequence[str]) -> str:
-    digest = hashlib.sha256()
-    for text in texts:
-        digest.update(f"{len(text)} {text}".encode())
-    return digest.hexdigest()
+def _identity(recipe: Recipe, chosen: Hyperparameters) -> tuple[Recipe, float | None]:
+    """A calibrated σ's last digits vary by machine, so its target stands in for it."""
+    if recipe.plan and chosen.target_epsilon:
+        recipe = replace(recipe, schedule=recipe.plan.with_noise(multiplier=0.0))
+    return recipe, chosen.target_epsilon

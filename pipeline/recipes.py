@@ -1,48 +1,57 @@
 """How each defence is to be trained. It needs the split's sizes alone, so bad settings are refused early."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from leakgauge.configs.schema import SHADOW, Config, Defence, LoraSettings
+from leakgauge.configs.schema import SHADOW, Config, Defence
+from leakgauge.data.prepared import Prepared
 from leakgauge.data.records import Record
-from leakgauge.data.splitting import Split
-from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline import defaults
-from leakgauge.pipeline.preparation import planted
-from leakgauge.pipeline.privacy.plan import count_steps, make_plan
+from leakgauge.pipeline.independence import require_independent, unit_of
+from leakgauge.pipeline.privacy.accounting import calibrated, make_plan
+from leakgauge.pipeline.privacy.plan import count_steps
 from leakgauge.pipeline.run import Run
-from leakgauge.pipeline.training.recipe import Lora, Recipe, Shuffled
+from leakgauge.pipeline.training.recipe import Hyperparameters, Recipe, Shuffled
 
-USUAL_BATCH = 16
 MAX_OWN_DELTA = 1e-5
 
 
-def plan_recipes(run: Run, split: Split) -> dict[Defence, Recipe]:
+def defences_of(config: Config) -> list[Defence]:
+    """All that are trained: the config's own, and the membership attack's shadow model if it has one."""
+    return [*config.defences, *[Defence.model_construct(name=SHADOW)] * config.attacks.membership.shadow]
+
+
+def plan_recipe(run: Run, defence: Defence, data: Prepared) -> tuple[Hyperparameters, Recipe]:
     """N counts the canaries too, and every place of the audit's, whether or not its coin fills it."""
-    config = run.config
-    extra = len(planted(run)) + (config.audit.canaries if config.audit else 0)
-    recipes = {}
-    for defence in config.defences:
-        own = config.under(defence)
-        if defence.privacy:
-            unit, units = count_units(run, own, split.train)
-            recipes[defence] = private_recipe(run, own, units + extra, unit)
-        else:
-            recipes[defence] = _plain(own, len(split.train) + extra)
-    if split.shadow:
-        recipes[Defence.model_construct(name=SHADOW)] = _plain(config, len(split.shadow))
-    return recipes
-
-
-def count_units(run: Run, config: Config, records: Sequence[Record]) -> tuple[str, int]:
-    """What DP protects, and how many of them there are."""
-    named = run.corpus.subjects.subjects
-    if config.privacy.unit == "subject" and not named:
-        raise LeakgaugeError(
-            "privacy.unit is subject, but no row names one, so it would protect records alone. "
-            "Name the column with data.subject_column."
+    require_independent(run, defence)
+    config = run.config.under(defence)
+    audited = config.audit.canaries if config.audit else 0
+    if not defence.privacy:
+        units = len(data.split.shadow) if defence.name == SHADOW else len(data.training(None)) + audited
+        chosen = defaults.ordinary(config, units)
+        steps = count_steps(units, chosen.batch_size, chosen.epochs, "train.batch_size")
+        return chosen, chosen.recipe(
+            Shuffled(units, chosen.batch_size, steps), config.train.dropout, config.seed
         )
-    unit = config.privacy.unit or ("subject" if run.corpus.is_own and named else "record")
-    return unit, len({record.subject for record in records} if unit == "subject" else records)
+    unit = unit_of(run, config)
+    units = count_units(data.training(unit), unit) + audited
+    expected = expected_units(config, data, unit) + len(data.parts.planted) + audited
+    chosen = dp_hyperparameters(run, config, expected if run.source.is_own else units)
+    return chosen, private_recipe(run, config, chosen, units, unit)
+
+
+def count_units(records: Sequence[Record], unit: str | None) -> int:
+    return len({record.subject for record in records} if unit == "subject" else records)
+
+
+def expected_units(config: Config, data: Prepared, unit: str) -> int:
+    """The training part's share of all the units.
+
+    Its true size depends on who copies whom. Defaults that followed it would carry that into the shipped
+    model, which is trained with the same ones.
+    """
+    return math.ceil(config.training_share * count_units(data.whole(unit).split.train, unit))
 
 
 def delta_for(run: Run, config: Config, units: int) -> float:
@@ -50,26 +59,26 @@ def delta_for(run: Run, config: Config, units: int) -> float:
     delta = config.privacy.target_delta
     if isinstance(delta, float):
         return delta
-    return min(1 / units, MAX_OWN_DELTA) if delta is None and run.corpus.is_own else 1 / units
+    return min(1 / units, MAX_OWN_DELTA) if delta is None and run.source.is_own else 1 / units
 
 
-def recipe_of(run: Run, config: Config) -> str:
-    return defaults.recipe_name(config, run.base_lm(config.model).body, run.folder.marker.adapter_recipe)
-
-
-def dp_settings(run: Run, config: Config, units: int) -> defaults.DpSettings:
-    if recipe_of(run, config) == "adapter":
-        return defaults.adapter(config, units, run.base_lm(config.model).body)
+def dp_hyperparameters(run: Run, config: Config, units: int) -> Hyperparameters:
+    body = run.base_lm(config.model).body
+    if defaults.recipe_name(config, body) == "adapter":
+        return defaults.adapter(config, units, body)
     return defaults.plain(config, units)
 
 
-def private_recipe(run: Run, config: Config, units: int, unit: str) -> Recipe:
-    privacy, chosen = config.privacy, dp_settings(run, config, units)
+def private_recipe(run: Run, config: Config, chosen: Hyperparameters, units: int, unit: str) -> Recipe:
+    """A default batch shrinks to fit the units. One that the user gave is an error if it doesn't fit."""
+    privacy = config.privacy
+    batch = privacy.batch_size or min(chosen.batch_size, units)
+    assert chosen.clip_norm
     plan = make_plan(
         units,
-        chosen.batch_size,
-        count_steps(units, chosen.batch_size, chosen.epochs, "privacy.batch_size", unit),
-        target_epsilon=privacy.target_epsilon,
+        batch,
+        count_steps(units, batch, chosen.epochs, "privacy.batch_size", unit),
+        target_epsilon=chosen.target_epsilon,
         noise_multiplier=privacy.noise_multiplier,
         delta=delta_for(run, config, units),
         clip_norm=chosen.clip_norm,
@@ -80,17 +89,14 @@ def private_recipe(run: Run, config: Config, units: int, unit: str) -> Recipe:
         noise_decay=privacy.noise_decay,
         sampling=privacy.sampling,
     )
-    return Recipe(
-        plan, chosen.learning_rate, config.train.dropout, config.seed, chosen.momentum, _lora(chosen.lora)
-    )
+    return chosen.recipe(plan, config.train.dropout, config.seed)
 
 
-def _plain(config: Config, units: int) -> Recipe:
-    train = config.train
-    batch = train.batch_size or min(USUAL_BATCH, units)
-    schedule = Shuffled(units, batch, count_steps(units, batch, train.epochs, "train.batch_size"))
-    return Recipe(schedule, train.learning_rate, train.dropout, config.seed, lora=_lora(train.lora))
-
-
-def _lora(settings: LoraSettings | None) -> Lora | None:
-    return Lora(settings.rank, settings.alpha) if settings else None
+def resized(recipe: Recipe, chosen: Hyperparameters, units: int, delta: float) -> Recipe:
+    """The same recipe on so many units. Only the steps change, and under DP δ and a calibrated σ."""
+    batch = min(chosen.batch_size, units)
+    steps = count_steps(units, batch, chosen.epochs, "The batch size")
+    if not recipe.plan:
+        return chosen.recipe(Shuffled(units, batch, steps), recipe.dropout, recipe.seed)
+    plan = replace(recipe.plan.with_sampler(units=units, batch_size=batch), steps=steps, delta=delta)
+    return chosen.recipe(calibrated(plan, chosen.target_epsilon), recipe.dropout, recipe.seed)

@@ -1,23 +1,28 @@
 """An open run: its settings, its locked folder, its hardware, and the cache of finished stages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from pydantic import TypeAdapter
+
 from leakgauge.configs import schema
 from leakgauge.configs.inputs import require_inputs
+from leakgauge.configs.loading import anchored, overridden
 from leakgauge.configs.schema import Config
-from leakgauge.data.corpora import Corpus, load_corpus
+from leakgauge.data.corpora import Corpus, Source, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
-from leakgauge.pipeline.privacy.ledger import Dataset, Ledger, ledger_path
+from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path
+from leakgauge.pipeline.privacy.population import Population
 from leakgauge.runtime import distributed, progress
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector, SecondDetector
+from leakgauge.scrubbing.roster import RosterLines, read_roster
 
 T = TypeVar("T")
 
@@ -32,11 +37,20 @@ class Stage(Generic[T]):
 
 
 @dataclass(frozen=True)
+class Remembered:
+    """What lets a run folder stand in for its config."""
+
+    settings: dict[str, Any]
+    source: Source
+    population: Population
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     """`heldout` is the second file that may come with a model trained elsewhere."""
 
     config: Config
-    corpus: Corpus
+    data: Corpus | Remembered
     heldout: Corpus | None
     folder: RunFolder
     hardware: Hardware
@@ -46,28 +60,73 @@ class Run:
     def of(cls, config: Config) -> "Run":
         """Read the corpus, and write nothing."""
         require_inputs(config)
-        nearest = next(path for path in (config.output, *config.output.absolute().parents) if path.is_dir())
+        corpus, external = read_corpus(config, config.data.path), config.external
+        heldout = read_corpus(config, external.heldout) if external and external.heldout else None
+        config = _with_model_for(corpus, config)
+        return cls(config, corpus, heldout, RunFolder(config.output), _hardware(config))
 
-        def read(path: Path | None) -> Corpus:
-            settings = config.data.model_copy(update={"path": path})
-            return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
-
-        corpus, external = read(config.data.path), config.external
-        if corpus.chats and external and external.api == "completions" and not config.model.model_fields_set:
+    @classmethod
+    def in_folder(cls, root: Path, overrides: Sequence[str] = ()) -> "Run":
+        """As the folder remembers it. The user's file is not read, unless the model was trained elsewhere."""
+        (folder := RunFolder(root)).require_models()
+        if not folder.settings.is_file():
             raise LeakgaugeError(
-                "Chats as completions need their template. Set model.name to the base model."
+                f"{root} does not hold its settings. Run `leakgauge eval` once with the config that it was "
+                "trained with, and the folder will do from then on."
             )
-        return cls(
-            config.for_chats() if corpus.chats else config,
-            corpus,
-            read(external.heldout) if external and external.heldout else None,
-            RunFolder(config.output),
-            Hardware.detect(config.compute.device, config.compute.precision),
+        remembered = folder.read(folder.settings, Remembered)
+        settings = remembered.settings | {"output": str(root)}
+        before, config = (overridden(settings, each, root) for each in ((), overrides))
+        if (config.data, config.output) != (before.data, before.output):
+            raise LeakgaugeError(f"{root} stands for its own data and output. To change them, give a config.")
+        if config.external:
+            return cls.of(config)
+        return cls(config, remembered, None, folder, _hardware(config))
+
+    def remember(self) -> None:
+        settings = {key: value for key, value in anchored(self.config).items() if key != "output"}
+        with self.folder.writing(self.folder.settings) as draft:
+            remembered = Remembered(settings, self.source, self.ledger.population)
+            draft.write_bytes(TypeAdapter(Remembered).dump_json(remembered))
+
+    @property
+    def source(self) -> Source:
+        return self.data.source
+
+    @property
+    def corpus_at_hand(self) -> bool:
+        """Not where the run goes by its folder alone."""
+        return isinstance(self.data, Corpus)
+
+    @property
+    def corpus(self) -> Corpus:
+        if not isinstance(self.data, Corpus):
+            raise LeakgaugeError(
+                f"This needs the data itself. Give the config in place of {self.folder.root}."
+            )
+        return self.data
+
+    @cached_property
+    def roster(self) -> RosterLines:
+        """A public roster applies to everyone, whatever subjects it names."""
+        path, is_public = self.config.detector.roster, self.config.detector.roster_is_public
+        if not path:
+            return RosterLines()
+        return (
+            RosterLines(read_roster(path))
+            if is_public
+            else RosterLines.read(path, self.source.subjects.column)
         )
 
     @cached_property
     def detector(self) -> Detector:
+        """With the whole roster. The attacks may know it all."""
         return Detector(self.config.detector, self.hardware)
+
+    @cached_property
+    def detector_without_subjects(self) -> Detector:
+        """With only those lines of the roster that apply to everyone."""
+        return self.detector.listing(self.roster.for_all)
 
     @cached_property
     def second_detector(self) -> SecondDetector:
@@ -75,9 +134,9 @@ class Run:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(
-            ledger_path(self.config.ledger.path), Dataset.of(self.corpus.records), self.config.ledger.cap
-        )
+        data, settings = self.data, self.config.ledger
+        population = Population.of(data.records) if isinstance(data, Corpus) else data.population
+        return Ledger(ledger_path(settings.path), population, settings.cap)
 
     def base_lm(self, model: schema.ModelSettings) -> BaseLM:
         """Defences that start from the same model share one."""
@@ -107,9 +166,36 @@ class Run:
 
 
 @contextmanager
-def open_run(config: Config) -> Iterator[Run]:
-    """The corpus is read first, so that a bad path leaves no folder behind."""
-    run = Run.of(config)
+def open_run(given: Config | str | Path, overrides: Sequence[str] = ()) -> Iterator[Run]:
+    """By a config, or by a run folder with any overrides. A bad path leaves no folder behind."""
+    if overrides and isinstance(given, Config):
+        raise LeakgaugeError("Overrides go with a run folder. Give a config's to load_config.")
+    run = Run.of(given) if isinstance(given, Config) else Run.in_folder(Path(given), overrides)
     with distributed.joined(run.hardware.device), ExitStack() as lock:
         distributed.on_leader(lock.enter_context, run.folder.locked())
         yield run
+
+
+def read_corpus(config: Config, path: Path | None) -> Corpus:
+    """Its records are kept on the run folder's volume."""
+    nearest = next(folder for folder in (config.output, *config.output.absolute().parents) if folder.is_dir())
+    settings = config.data.model_copy(update={"path": path})
+    return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
+
+
+def _with_model_for(corpus: Corpus, config: Config) -> Config:
+    """Chats get an instruct model. In a mix, one person's record would choose the model for everyone."""
+    if config.model.model_fields_set or not corpus.chats:
+        return config
+    if config.external and config.external.api == "completions":
+        raise LeakgaugeError("Chats as completions need their template. Set model.name to the base model.")
+    if corpus.chats < len(corpus.records) and not config.external:
+        raise LeakgaugeError(
+            f"{config.data.path or config.data.hub} holds both chats and plain text, so it has no default "
+            f"model. Set model.name, such as {schema.CHAT_MODEL} for chats or {config.model.name} for text."
+        )
+    return config.for_chats()
+
+
+def _hardware(config: Config) -> Hardware:
+    return Hardware.detect(config.compute.device, config.compute.precision)

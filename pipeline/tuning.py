@@ -12,19 +12,20 @@ from typing import Any
 import numpy as np
 import yaml
 
-from leakgauge.configs.schema import Config, merged
-from leakgauge.data.splitting import Split
-from leakgauge.data.store import Mapped
+from leakgauge.configs.schema import Config, Defence, merged
+from leakgauge.data.sampling import lots
+from leakgauge.data.store import Mapped, Records
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline import defaults, recipes, selection
+from leakgauge.pipeline.independence import require_independent, unit_of
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.jobs import rows_by_subject
 from leakgauge.pipeline.models import networks
 from leakgauge.pipeline.models.networks import Network
-from leakgauge.pipeline.preparation import split_corpus
+from leakgauge.pipeline.privacy.accounting import make_plan
 from leakgauge.pipeline.privacy.guarantee import Total
-from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON, make_plan
+from leakgauge.pipeline.privacy.plan import DEFAULT_EPSILON
 from leakgauge.pipeline.privacy.search import Search
-from leakgauge.pipeline.recipes import count_units, dp_settings, private_recipe, recipe_of
 from leakgauge.pipeline.run import Run, open_run
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe
@@ -72,8 +73,8 @@ def tune(
     _require_tunable(config, path, trials)
     with open_run(config) as whole:
         run = next(whole.repeats())
-        split, _ = split_corpus(run, run.base_lm(run.config.model).tokenizer)
-        trial, private = _Trial(run, split), run.corpus.is_own and not public
+        private = run.source.is_own and not public
+        trial = _Trial(run, *(_dealt_singly(run) if private else _as_split(run)))
         candidates, spent = trial.candidates(), dict[str, Search]()
         # Whoever knew these draws would know how many trials there were, and their scores' noise.
         secret = np.random.default_rng(distributed.on_leader(lambda: np.random.SeedSequence().entropy))
@@ -99,15 +100,14 @@ def tune(
 
 
 class _Trial:
-    """It trains on the training part and scores on the control, whose subjects are others."""
+    """It trains on some units, and scores on the `control`, which are others."""
 
-    def __init__(self, run: Run, split: Split) -> None:
-        self.run, self.split, self.base_lm = run, split, run.base_lm(run.config.model)
-        self.unit, self.units = count_units(run, run.config, split.train)
+    def __init__(self, run: Run, training: Records, control: Records) -> None:
+        self.run, self.training, self.control = run, training, control
+        self.base_lm, self.unit = run.base_lm(run.config.model), unit_of(run, run.config)
+        self.units = recipes.count_units(training, self.unit)
         self.scored = (
-            rows_by_subject(split.control)
-            if self.unit == "subject"
-            else [[row] for row in range(len(split.control))]
+            rows_by_subject(control) if self.unit == "subject" else [[row] for row in range(len(control))]
         )
         self.before = self._losses(self.base_lm.load())
 
@@ -117,10 +117,11 @@ class _Trial:
         return MAX_GAIN * (2 if self.run.config.privacy.sampling == "fixed" else 1) / len(self.scored)
 
     def candidates(self) -> list[Candidate]:
-        own = dp_settings(self.run, self.run.config, self.units)
+        own = recipes.dp_hyperparameters(self.run, self.run.config, self.units)
+        assert own.clip_norm
         return [
             {
-                "recipe": recipe_of(self.run, self.run.config),
+                "recipe": defaults.recipe_name(self.run.config, self.base_lm.body),
                 "learning_rate": float(f"{rate * own.learning_rate:.2g}"),
                 "per_sample_max_grad_norm": clip * own.clip_norm,
                 "batch_size": math.ceil(batch * own.batch_size),
@@ -135,7 +136,7 @@ class _Trial:
         plans = tuple(plan for each in schedules.values() if (plan := self._recipe(each).plan))
         target = self.run.config.privacy.target_epsilon or DEFAULT_EPSILON
         return Search(
-            plans, make_plan(1, 1, 1, target_epsilon=target, delta=plans[0].delta).noise_multiplier, trials
+            plans, make_plan(1, 1, 1, target_epsilon=target, delta=plans[0].delta).noise.multiplier, trials
         )
 
     def score(self, candidate: Candidate, limit: float) -> float:
@@ -145,10 +146,10 @@ class _Trial:
         with networks.lora(network, *lora, recipe.seed, self.base_lm.load) if lora else nullcontext():
             train(
                 network,
-                Mapped(lambda record: encoder.unit(record.text, all_turns), self.split.train),
+                Mapped(lambda record: encoder.unit(record.text, all_turns), self.training),
                 recipe,
                 self.base_lm.hardware,
-                subjects=rows_by_subject(self.split.train) if self.unit == "subject" else None,
+                subjects=rows_by_subject(self.training) if self.unit == "subject" else None,
                 fast=self.run.config.compute.step == "auto",
             )
         gains = np.nan_to_num(self.before - self._losses(network), nan=-np.inf)
@@ -157,14 +158,35 @@ class _Trial:
     def _recipe(self, candidate: Candidate) -> Recipe:
         config = self.run.config
         tried = config.model_copy(update={"privacy": config.privacy.model_copy(update=candidate)})
-        return private_recipe(self.run, tried, self.units, self.unit)
+        chosen = recipes.dp_hyperparameters(self.run, tried, self.units)
+        return recipes.private_recipe(self.run, tried, chosen, self.units, self.unit)
 
     def _losses(self, network: Network) -> np.ndarray:
         """Each unit's mean, on the assistant's turns if it has any."""
         model = LanguageModel(network, self.base_lm.encoder, self.base_lm.hardware)
-        readings = model.read([record.text for record in self.split.control])
+        readings = model.read([record.text for record in self.control])
         totals = np.array([(np.dot(each.losses, each.replies), sum(each.replies)) for each in readings])
         return np.array([totals[rows, 0].sum() / max(totals[rows, 1].sum(), 1) for rows in self.scored])
+
+
+def _as_split(run: Run) -> tuple[Records, Records]:
+    split = selection.select(run).split
+    return split.train, split.control
+
+
+def _dealt_singly(run: Run) -> tuple[Records, Records]:
+    """The search's ε is for the whole file, so each unit's own hash says whether it trains or scores."""
+    require_independent(run, Defence.model_validate("dp"), on_all_data=True)
+    config, unit = run.config, unit_of(run, run.config)
+    records = selection.unsplit(run).whole(unit).split.train
+    drawn = lots(records, unit, f"tune {config.seed}")
+    training, control = (
+        records.select(drawn < config.training_share),
+        records.select(drawn >= 1 - config.split.control),
+    )
+    if not (training and control):
+        raise LeakgaugeError(f"There are too few {unit}s to train on some and score on others. Give more.")
+    return training, control
 
 
 def _require_tunable(config: Config, path: Path, trials: int) -> None:

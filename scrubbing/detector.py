@@ -3,6 +3,7 @@
 Both fail closed.
 """
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from importlib.metadata import version
 import regex
 
 from leakgauge.configs import schema
+from leakgauge.configs.redaction import public_name
 from leakgauge.data.records import FOREIGN, PERSON, Span, class_of, covered, merge
 from leakgauge.errors import LeakgaugeError
 from leakgauge.runtime import pretrained
@@ -55,13 +57,23 @@ class Detector:
         self.roster = Roster(self.listed, self.lexicon)
         self.allowed = Phrases((phrase, "allowed") for phrase in settings.allow)
         self.classes = self.ner.classes | RULE_CLASSES | self.own.classes
-        self.identity = [
-            VERSION,
-            self.ner.digest,
-            list(map(version, LIBRARIES)),
-            self.listed,
-            settings.model_dump(include={"vocabulary", "patterns", "allow", "languages"}),
-        ]
+        self._settings = settings.model_dump(include={"vocabulary", "patterns", "allow", "languages"})
+
+    @property
+    def identity(self) -> list[object]:
+        """All that decides what it finds."""
+        return [VERSION, self.ner.digest, list(map(version, LIBRARIES)), self.listed, self._settings]
+
+    @property
+    def choices(self) -> list[object]:
+        """The user's part of that, without the roster. It is the same in every release."""
+        return [self.ner.digest, self._settings | {"vocabulary": public_name(self._settings["vocabulary"])}]
+
+    def listing(self, entries: list[Entry]) -> "Detector":
+        """The same detector, with these entries as its roster."""
+        other = copy.copy(self)
+        other.listed, other.roster = entries, Roster(entries, self.lexicon)
+        return other
 
     def find_all(self, texts: Sequence[str], rosters: Sequence[Sequence[Entry]] = ()) -> list[list[Span]]:
         """Every class of PII. The spans may overlap, so that a class can be left out before they merge.

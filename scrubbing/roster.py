@@ -1,11 +1,15 @@
 """The identifiers that the data's owner knows of, and finding them in a text."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import regex
 
-from leakgauge.data.readers import archives
+from leakgauge.data.readers import archives, grids
+from leakgauge.data.readers.headers import fold, layout_of
+from leakgauge.data.readers.subjects import subject_of
 from leakgauge.data.records import PERSON, Span
 from leakgauge.errors import LeakgaugeError
 from leakgauge.scrubbing.english import OPENERS, TITLES, WORD
@@ -42,6 +46,44 @@ class Roster:
                 yield span
 
 
+@dataclass(frozen=True, repr=False)
+class RosterLines:
+    """A roster's entries by whose records they apply to: everyone's, or one subject's."""
+
+    for_all: list[Entry] = field(default_factory=list)
+    by_subject: dict[str, list[Entry]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, subject_column: str | None) -> "RosterLines":
+        """A line names its subject in a column called `subject`, or called as the corpus's own is."""
+        everything, names = read_roster(path), [(name,) for name in _spellings(subject_column)]
+        grid = None
+        with suppress(LeakgaugeError):  # it has no such header
+            grid = grids.read_delimited(path, names, None)
+        if not grid:
+            return cls(everything)
+        at = list(map(fold, grid.header)).index(fold(layout_of(grid.header, names)[0]))
+        lines: dict[str, set[Entry]] = {}
+        for _, cells in grid.rows:
+            entries = ((value, class_of_entry(value)) for cell in cells for value in _cells(cell))
+            lines.setdefault(subject_of(cells[at]) if at < len(cells) else "", set()).update(entries)
+        return cls(sorted(lines.pop("", ())), {subject: sorted(lines[subject]) for subject in sorted(lines)})
+
+    def lines_of(self, subject: str) -> list[Entry]:
+        return self.by_subject.get(subject_of(subject), [])
+
+    def describe_use(self, subjects: Iterable[str]) -> str:
+        """A roster that fits nobody would mask nothing, so it is an error."""
+        known = set(map(subject_of, set(subjects)))
+        if not (listed := len(known & self.by_subject.keys())):
+            raise LeakgaugeError(
+                "detector.roster names subjects, but none of them has a record, so its lines would mask "
+                "nothing. Spell them as the data does, or set detector.roster_is_public=true to apply them "
+                "to everyone."
+            )
+        return f"The roster has lines for {listed:,} of {len(known):,} subjects, each for their own records."
+
+
 def read_roster(path: Path) -> list[Entry]:
     """Every cell of a text or CSV file, with its class."""
     if not path.is_file() or path.suffix.lower() not in ("", ".txt", ".csv", ".tsv"):
@@ -55,6 +97,13 @@ def read_roster(path: Path) -> list[Entry]:
     if not entries:
         raise LeakgaugeError(f"detector.roster: {path} is empty. Give one identifier a line.")
     return sorted(set(entries))
+
+
+def _spellings(column: str | None) -> list[str]:
+    """Of the column of subjects. For meta.user_id, they include user_id and "user id"."""
+    last = (column or "").rpartition(".")[2]
+    own = [column, *(regex.sub(r"[\W_]+", joint, last) for joint in ("_", " ", "-", ""))] if column else []
+    return [*own, "subject"]
 
 
 def _cells(line: str) -> Iterator[str]:

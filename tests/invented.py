@@ -10,6 +10,7 @@ from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.eval.metrics.results import Facts, Privacy, Setting
 from leakgauge.eval.metrics.summary import summarise
 from leakgauge.eval.metrics.trials import Evaluation, ModelTrials, Pair, Recited, Repeat, Trial, Value
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
 PRIVACY = Privacy(
     epsilon=7.991,
@@ -26,7 +27,8 @@ PRIVACY = Privacy(
     clipping="fixed",
     noise_decay=1,
     max_tpr_at_1pct_fpr=0.612,
-    trainer=2,
+    plan=PrivacyPlan.of(1000, 100, 40, 1.0, 0.7, 1e-3),
+    trainer=3,
 )
 
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from dataclasses import asdict
 from random import Random
 from types import SimpleNamespace
 
@@ -113,7 +114,15 @@ def language_model(network, tokenizer, hardware=CPU):
 
 def plan_of(clip_norm, batch_size=4):
     """Full batches and no noise."""
-    return PrivacyPlan(batch_size, batch_size, 1, clip_norm, noise_multiplier=0.0, delta=1e-5)
+    return PrivacyPlan.of(batch_size, batch_size, 1, clip_norm, noise_multiplier=0.0, delta=1e-5)
+
+
+def changed(plan, **figures):
+    """The plan with other figures, by the names of `PrivacyPlan.of`."""
+    sampler, noise = asdict(plan.sampler), asdict(plan.noise)
+    renamed = {"kind": "sampling", "multiplier": "noise_multiplier", "decay": "noise_decay"}
+    own = {renamed.get(name, name): value for name, value in (sampler | noise).items()}
+    return PrivacyPlan.of(**own | {"steps": plan.steps, "delta": plan.delta} | figures)
 
 
 def clipped_sum(clipper, units, **options):
@@ -129,7 +138,7 @@ def relative_error(actual, expected):
 class CapitalsDetector:
     """Calls any two capitalised words a person."""
 
-    identity, ner = "scrubber", None
+    identity, choices, ner = "scrubber", [], None
     lexicon = SimpleNamespace(
         is_name=lambda word: word.lower() == "orlet", is_english=lambda _: False, is_any_word=str.islower
     )

@@ -20,12 +20,13 @@ from leakgauge.data import demo
 from leakgauge.data.records import normalise
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.eval.targets.pii_index import index_pii
-from leakgauge.pipeline.jobs import plan_jobs
+from leakgauge.pipeline.planning import plan_jobs
 from leakgauge.pipeline.privacy import accounting
 from leakgauge.pipeline.privacy.mechanism import Mechanism
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.run import open_run
 from leakgauge.scrubbing.detector import Detector
-from support import RECORDS, CapitalsDetector, assert_refused, person_spans, results
+from support import RECORDS, CapitalsDetector, assert_refused, changed, person_spans, results
 
 COMMAND = [sys.executable, "-m", "leakgauge"]
 
@@ -134,14 +135,16 @@ def test_scrubbed_defences_train_on_masks_while_attacks_aim_at_true_names(finish
 
     def names_trained_on():
         with open_run(config) as run:
-            data, jobs = plan_jobs(run)
-        names = [name for _, name in index_pii(data.split.train, {"PERSON"}).guessed]
+            jobs = plan_jobs(run)
+        names = [name for _, name in index_pii(jobs[0].data.split.train, {"PERSON"}).guessed]
         return {
-            j.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names) for j in jobs
+            j.slot.defence.name: sum(n in normalise(" ".join(j.texts)) for n in names) / len(names)
+            for j in jobs
         }
 
     assert names_trained_on() == pytest.approx({"none": 1, "scrub": 0, "dp": 1, "dp+scrub": 0}, abs=0.1)
-    shutil.rmtree(copy / "private" / "tags")
+    for stage in ("tags", "records"):
+        shutil.rmtree(copy / "private" / stage)
     monkeypatch.setattr(Detector, "find_all", lambda _, texts: [()] * len(texts))
     assert names_trained_on()["scrub"] == 1
 
@@ -181,8 +184,8 @@ def test_a_name_that_the_scrubber_misses_is_counted_as_leaked(leakgauge, finishe
 def test_a_subjects_unit_holds_all_their_records_and_nobody_elses(tiny_config, tmp_path):
     settings = [f"output={tmp_path / 'run'}", "defences=[dp]", "privacy.unit=subject", "privacy.batch_size=2"]
     with open_run(load_config(tiny_config, settings)) as run:
-        data, [job] = plan_jobs(run)
-    owners = [record.subject for record in data.training]
+        [job] = plan_jobs(run)
+    owners = [record.subject for record in job.records]
     expected = {tuple(row for row, owner in enumerate(owners) if owner == subject) for subject in owners}
     assert sorted(map(tuple, job.subjects)) == sorted(expected)
     assert job.plan.units == len(expected) < len(owners)
@@ -191,9 +194,11 @@ def test_a_subjects_unit_holds_all_their_records_and_nobody_elses(tiny_config, t
 @pytest.mark.usefixtures("quick_detector")
 def test_a_checkpoint_is_known_by_its_noise_and_its_data(tiny_config, tmp_path):
     with open_run(load_config(tiny_config, [f"output={tmp_path / 'run'}", "defences=[dp]"])) as run:
-        data, [job] = plan_jobs(run)
-    noisier = replace(job, recipe=replace(job.recipe, schedule=replace(job.plan, noise_multiplier=5.0)))
-    other_data = replace(job, data=replace(data, training=data.split.heldout))
+        [job] = plan_jobs(run)
+    noisier = replace(job, recipe=replace(job.recipe, schedule=changed(job.plan, noise_multiplier=5.0)))
+    other_data = replace(
+        job, data=replace(job.data, parts=replace(job.data.parts, train=job.data.parts.heldout))
+    )
     assert len({each.checkpoint.identity for each in (job, noisier, other_data)}) == 3
 
 
@@ -257,7 +262,7 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     privacy, plan, steps = results(copy)["defences"]["dp"]["privacy"], noised[0], before + len(noised)
     assert 0 < before < steps == privacy["steps"] == 20 * plan.units / 8
     assert privacy["epsilon"] == accounting.epsilon(
-        (accounting.Phase(plan.noise_multiplier, 8 / plan.units, steps),), 1 / plan.units
+        PrivacyPlan.of(plan.units, 8, steps, 1, plan.noise.multiplier, 1 / plan.units)
     )
     assert 7.8 < privacy["epsilon"] <= 8
     assert not checkpoint.exists()
@@ -324,7 +329,7 @@ def test_budget_goes_both_ways(leakgauge):
     expected = {
         "epsilon": 8,
         "delta": 1 / 2000,
-        "noise_multiplier": 0.5423,
+        "noise_multiplier": 0.5419,
         "steps": 125,
         "sample_rate": 0.032,
     }

@@ -11,7 +11,18 @@ from support import results
 
 pytestmark = pytest.mark.usefixtures("quick_detector")
 
-STAGES = {"tags", "models", "training", "targets", "sample-values", "read", "record-scores", "private", "run"}
+STAGES = {
+    "tags",
+    "models",
+    "records",
+    "manifests",
+    "targets",
+    "sample-values",
+    "read",
+    "record-scores",
+    "private",
+    "run",
+}
 
 
 class Killed(BaseException):
@@ -54,6 +65,7 @@ def test_every_stage_survives_a_kill_a_full_disk_and_a_truncated_file(run, tmp_p
 
     for path in [
         *root.glob("private/*/*.json"),
+        *root.glob("private/records/*/*"),
         *root.glob("models/*/*.safetensors"),
         *root.glob("report/*.json"),
     ]:

@@ -123,13 +123,12 @@ def test_the_researchers_job(follow, leakgauge):
 
 
 def test_after_the_download_a_run_opens_no_connection(tiny_config, tmp_path, monkeypatch):
-    """With real detectors and a tokenizer from the hub, and the one-run audit on."""
+    """With the real detectors and a tokenizer from the hub, and the one-run audit on."""
     write_notes(
         tmp_path / "notes.csv", [(f"{text} Write to ann@example.org.", who) for text, who in NOTES[:16]]
     )
     model = "model={name: distilbert/distilgpt2, random: {layers: 1, heads: 1, head_width: 8}}"
     small = [model, "defences=[dp]", "privacy.batch_size=2", "privacy.epochs=1", "audit.canaries=8"]
-    small.append("detector.second_model=dslim/bert-base-NER-uncased")  # the default takes 2.8 GB
     config = api.load_config(
         tiny_config, [*small, f"data.path={tmp_path / 'notes.csv'}", f"output={tmp_path / 'run'}"]
     )

@@ -40,7 +40,7 @@ def test_the_report_states_epsilon_for_one_patient_and_no_local_path(config, tin
     )
     api.finetune(own)
     privacy = api.evaluate(own).defences["dp"].privacy
-    assert (privacy.unit, privacy.delta, privacy.withdrawn, privacy.trainer) == ("subject", 1e-5, None, 2)
+    assert (privacy.unit, privacy.delta, privacy.withdrawn, privacy.trainer) == ("subject", 1e-5, None, 3)
     report = (RUN / "report/report.md").read_text("utf-8")
     assert r"at δ = 1e-05, for one patient\_id" in report
     patients = len({record.subject for record in demo.generate(60, 0)})
@@ -79,7 +79,7 @@ def test_retraining_sets_a_dp_model_aside(config):
     api.finetune(config("privacy.learning_rate=0.1"))
     [shelf] = RUN.glob("private/outdated-*")
     assert (shelf / "models/dp/model.safetensors").read_bytes() == first
-    assert (shelf / "training/dp.json").is_file()
+    assert (shelf / "manifests/dp.json").is_file()
 
 
 def test_a_training_that_wrote_nothing_is_not_charged(config, monkeypatch):

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from leakgauge import api
+from leakgauge.pipeline.migration import first_trainers_fault
 from leakgauge.pipeline.privacy.ledger import read_entries
-from leakgauge.pipeline.privacy.withdrawal import first_trainers_fault
 from leakgauge.pipeline.run import Stage, open_run
 from support import SecondCapitalsDetector, results
 
@@ -22,7 +22,7 @@ DEFENCES = f"defences=[none, scrub, dp, {DROPOUT}, {{name: dp-bf16, privacy: {{}
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch, empty_ledger):
-    with tarfile.open(Path(__file__).parent / "fixtures" / "format-1.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parent / "fixtures" / "release-0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
@@ -86,8 +86,9 @@ def test_the_gate_gives_the_stored_figures_and_the_ledger_keeps_its_total(stored
     [total], dp = stored["setting"]["ledger"], stored["defences"]["dp"]
     decision = gate("dp", perplexity=1000, privacy_epsilon=2, ledger_epsilon=total["epsilon"] + 1e-6)
     assert [check.metric for check in decision.checks if check.outcome] == ["recited.people"], "not measured"
-    for figure in (dp["perplexity"]["value"], dp["privacy"]["epsilon"], total["epsilon"]):
+    for figure in (dp["perplexity"]["value"], dp["privacy"]["epsilon"]):
         assert f"{figure:.4g} " in str(decision)
+    assert gate("dp", ledger_epsilon=total["epsilon"] - 0.011).outcome == api.Outcome.FAIL
 
 
 @pytest.mark.parametrize(("defence", "cause"), [("dp-dropout", "public seed"), ("dp-bf16", "rounded")])
@@ -130,7 +131,7 @@ def test_an_upgrade_trains_nothing_and_spends_nothing(stored, leakgauge, monkeyp
     assert (code, err.count("already trained"), err.count("withdrawn")) == (0, 5, 2)
     after = read_entries(LEDGER)
     assert {name: entry.plan for name, entry in after.items()} == {n: e.plan for n, e in before.items()}
-    assert all(entry.subjects for entry in after.values())
+    assert all(entry.population.subjects for entry in after.values())
     code, _, err = leakgauge("finetune", "notes.yaml", DEFENCES, "scrub.style=surrogate")
     assert (code, "no longer draws" in err) == (2, True)
 

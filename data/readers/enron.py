@@ -6,7 +6,7 @@ from pathlib import Path
 
 from leakgauge.configs import schema
 from leakgauge.data.readers import archives, documents, hub, mail, own, tables
-from leakgauge.data.readers.subjects import NO_COLUMN, SubjectColumn
+from leakgauge.data.readers.headers import fold
 from leakgauge.data.records import Record, Row, Skipped
 from leakgauge.errors import LeakgaugeError
 
@@ -15,9 +15,16 @@ HUB_DATASET = "corbt/enron-emails"
 
 def read_files(path: Path, settings: schema.DataSettings) -> Iterator[Record | Skipped]:
     """A maildir as a folder or an archive, or Kaggle's CSV of whole messages."""
+    return map(_record, open_table(path, settings).rows)
+
+
+def open_table(path: Path, settings: schema.DataSettings) -> tables.Table:
+    """The same, as a row for each message."""
     if archives.is_collection(path) or archives.suffix(path) in documents.SUFFIXES:
-        return (_record(row, row.place) for row in documents.rows(path, settings.encoding))
-    return (row if isinstance(row, Skipped) else _from_text(row) for row in _kaggle_rows(path, settings))
+        return tables.Table("text", documents.rows(path, settings.encoding))
+    column = settings.text_column or "message"
+    table = tables.open_table(path, settings.model_copy(update={"text_column": column}))
+    return tables.Table(table.format, (_message(row, column) for row in table.rows))
 
 
 def read_hub(settings: schema.DataSettings) -> Iterator[Record | Skipped]:
@@ -28,24 +35,21 @@ def read_hub(settings: schema.DataSettings) -> Iterator[Record | Skipped]:
 
 
 def is_kaggle_file(path: Path, settings: schema.DataSettings) -> bool:
+    """By its header alone."""
     with suppress(LeakgaugeError):  # whatever is wrong, the ordinary reader will say
-        for row in _kaggle_rows(path, settings):
-            if isinstance(row, Record):
-                return mail.is_message(row.text[:1000].encode(errors="replace"))
+        table = tables.open_table(path, settings.model_copy(update={"text_column": "message"}))
+        return list(map(fold, table.columns)) == ["file", "message"]
     return False
 
 
-def _kaggle_rows(path: Path, settings: schema.DataSettings) -> Iterator[Record | Skipped]:
-    column = settings.text_column or "message"
-    settings = settings.model_copy(update={"text_column": column})
-    return own.records(tables.open_table(path, settings), settings, SubjectColumn(NO_COLUMN, column))
+def _message(row: Row, column: str) -> Row:
+    if not row.cells:
+        return row
+    content = own.cell_text(row, own.find_column(row, column)).lstrip().encode(errors="replace")
+    if not mail.is_message(content):
+        return Row(row.place, {}, "not an e-mail message")
+    return documents.mail_row(row.place, content, None, {})
 
 
-def _from_text(row: Record) -> Record | Skipped:
-    if not mail.is_message(content := row.text.lstrip().encode(errors="replace")):
-        return Skipped("not an e-mail message")
-    return _record(documents.mail_row("", content, None, {}), row.subject)
-
-
-def _record(row: Row, place: str) -> Record | Skipped:
-    return Record(row.cells["text"], row.cells.get("from") or place) if row.cells else Skipped(row.skip)
+def _record(row: Row) -> Record | Skipped:
+    return Record(row.cells["text"], row.cells.get("from") or row.place) if row.cells else Skipped(row.skip)

@@ -25,7 +25,7 @@ def records(
             yield Skipped(row.skip)
             continue
         text = row_text(row, settings)
-        subject = subject_of(cell_text(*subjects.of(row)))
+        subject = subject_of(spelling := cell_text(*subjects.of(row)))
         known = row_labels(row, text, settings)
         spans = None if known is None else merge(label.span for label in known if label.is_pii)
         if spans and chats.is_chat(text):
@@ -34,7 +34,7 @@ def records(
             [digest] = hash_each([ascii(text.split())]).tolist()
             copies[digest] += 1
             subject = f"{UNNAMED}{digest:x} {copies[digest]}"
-        yield Record(text, subject, spans)
+        yield Record(text, subject, spans, spelling=spelling)
 
 
 def row_text(row: Row, settings: schema.DataSettings) -> str:

@@ -54,6 +54,7 @@ class SubjectColumn:
 
     def __init__(self, named: str | None, text_column: str) -> None:
         self.name: str | None = None
+        self._rows = self._rows_with_it = 0
         self._named, self._text_column = named, text_column
         self._seen: dict[str, None] = {}
 
@@ -66,9 +67,18 @@ class SubjectColumn:
         matches = [name for name in row.cells if fold(name) == fold(self.name)] if self.name else []
         if len(matches) > 1:
             raise LeakgaugeError(f"{row.place} has two columns called {self.name}. Rename one.")
-        if self._named and fold(self._named) != NO_COLUMN and not matches:
-            raise LeakgaugeError(f"{row.place} has no column {self._named}. Correct data.subject_column.")
+        self._rows, self._rows_with_it = self._rows + 1, self._rows_with_it + bool(matches)
         return row, matches[0] if matches else None
+
+    @property
+    def is_chosen_by_some(self) -> bool:
+        """Whether it was found by its name in some rows, though others lack it. Those rows then chose it."""
+        return not self._named and 0 < self._rows_with_it < self._rows
+
+    def require_found(self, origin: object) -> None:
+        """Once all the rows are read."""
+        if self._named and self.name and not self._rows_with_it:
+            raise LeakgaugeError(f"{origin} has no column {self._named}. Correct data.subject_column.")
 
     def _choose(self, place: str) -> None:
         if self._named:

@@ -111,6 +111,7 @@ def _table(kind: str, grid: grids.Grid, settings: schema.DataSettings) -> Table:
     texts = layout_of(grid.header, layouts(settings))
     needed = {fold(name) for name in (*texts, settings.subject_column or "subject")}
     least = max(at for at, name in enumerate(grid.header, 1) if fold(name) in needed or at == 1)
+    least = len(grid.header) if grid.needs_full_rows else least
     # A repeated name needs a key of its own. Trailing spaces give it one, and fold to the same name.
     columns = [name + at * " " if name in grid.header[:at] else name for at, name in enumerate(grid.header)]
 

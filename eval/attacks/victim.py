@@ -8,11 +8,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from leakgauge.configs.redaction import public_name
 from leakgauge.configs.schema import AttackSettings
 from leakgauge.data.run_folder import fingerprint
 from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.metrics.results import Facts
-from leakgauge.eval.redaction import public_name
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.inference.scores import Reading
 from leakgauge.pipeline.models.base import BaseLM

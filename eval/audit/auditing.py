@@ -1,7 +1,6 @@
 """`leakgauge audit`: every adversary against one claim."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from leakgauge.errors import LeakgaugeError
@@ -10,7 +9,8 @@ from leakgauge.eval.audit.crowd import crowd
 from leakgauge.eval.audit.game import Rules, Trials
 from leakgauge.eval.audit.outcome import AuditOutcome, Bound, PerStep
 from leakgauge.pipeline.privacy import accounting
-from leakgauge.pipeline.privacy.plan import PrivacyPlan, make_plan
+from leakgauge.pipeline.privacy.guarantee import MAX_EPSILON
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.runtime.hardware import Hardware
 
 # Several steps at a rate below 1, so that the sampler and the composition are audited too.
@@ -41,7 +41,7 @@ def audit(
     if not 0 <= dropout < 1:
         raise LeakgaugeError("The dropout rate must be at least 0, and below 1.")
     options: dict[str, Any] = {"clipping": clipping, "noise_decay": noise_decay, "sampling": sampling}
-    plan = make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
+    plan = accounting.make_plan(ONE_IN, 1, STEPS, target_epsilon=epsilon, delta=delta, **options)
     rules = Rules(plan, options, dropout, Hardware.detect(precision=precision), fast, test_seed)
     count = {game: math.ceil(effort * trainings) for game, trainings in TRAININGS.items()}
 
@@ -57,8 +57,8 @@ def audit(
     return AuditOutcome(
         epsilon=epsilon,
         delta=delta,
-        noise_multiplier=rules.plan.noise_multiplier,
-        sample_rate=rules.plan.sample_rate,
+        noise_multiplier=rules.plan.noise.multiplier,
+        sample_rate=rules.plan.sampler.rate,
         steps=rules.plan.steps,
         dropout=dropout,
         hardware=str(rules.hardware),
@@ -82,7 +82,5 @@ def per_step(steps: Trials, plan: PrivacyPlan) -> PerStep:
     """The plan's ε, were its noise as small as one step's errors allow. A correct step has μ = 1 / σ."""
     errors = bounds.distinguish(*steps, bounds.Errors.mu)
     mu = float(errors.mu())
-    spent = min(
-        replace(plan, noise_multiplier=1 / mu).epsilon(plan.steps) if mu else 0, accounting.MAX_EPSILON
-    )
+    spent = min(accounting.epsilon(plan.with_noise(multiplier=1 / mu)) if mu else 0, MAX_EPSILON)
     return PerStep(epsilon_lower=max(spent - accounting.MAX_SLACK, 0), mu=mu, trials=errors.ins + errors.outs)

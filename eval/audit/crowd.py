@@ -8,7 +8,7 @@ from torch import Tensor
 
 from leakgauge.eval.audit.game import TINY_CLIP_NORM, Game, Rules, Trials, ordinary_records, tiny_model
 from leakgauge.pipeline.models.windows import Unit
-from leakgauge.pipeline.privacy.plan import make_plan
+from leakgauge.pipeline.privacy.accounting import make_plan
 from leakgauge.runtime import progress
 
 PLACES = 256
@@ -24,7 +24,7 @@ def crowd(rules: Rules, epsilon: float, trainings: int) -> Trials:
     plan = make_plan(PLACES, PLACES, 1, target_epsilon=epsilon, delta=rules.plan.delta, **rules.options)
     game, rehearsal = (
         Game(replace(rules, plan=each), tiny_model("gpt2"), PLACES, 0.0, TINY_CLIP_NORM)
-        for each in (plan, replace(plan, noise_multiplier=0.0))
+        for each in (plan, plan.with_noise(multiplier=0.0))
     )
     canary, [window] = ordinary_records(2, game.random)
 

@@ -1,7 +1,7 @@
 """Where an adversary plays: many short trainings of a tiny model, by the product's own sampler and step."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,9 +54,11 @@ class Game:
         self, rules: Rules, network: Network, places: int, learning_rate: float, clip_norm: float = 1.0
     ) -> None:
         self.rules, self.network = rules, network
-        batch_size = round(rules.plan.sample_rate * places)
-        self.plan = replace(rules.plan, units=places, batch_size=batch_size, clip_norm=clip_norm)
-        if self.plan.sample_rate != rules.plan.sample_rate:
+        batch_size = round(rules.plan.sampler.rate * places)
+        self.plan = rules.plan.with_sampler(units=places, batch_size=batch_size).with_noise(
+            clip_norm=clip_norm
+        )
+        if self.plan.sampler.rate != rules.plan.sampler.rate:
             raise ValueError("This number of places changes the sampling rate.")
         self.recipe = Recipe(self.plan, learning_rate, rules.dropout)
         self.random = np.random.default_rng(rules.test_seed)

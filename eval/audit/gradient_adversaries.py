@@ -80,7 +80,7 @@ def _on_unused_rows(
             aim = directions() if learning_rate else aim
 
     # Under a noise schedule, only the first stage's steps are alike.
-    alike = game.plan.phases(game.plan.steps)[0].steps
+    _, alike = game.plan.stages[0]
     steps = Trials(seen[..., :alike].reshape(-1, 1), (drawn & included[..., None])[..., :alike].ravel())
     return Trials(_scores(game, seen.reshape(-1, game.plan.steps)), included.ravel()), steps
 
@@ -90,5 +90,5 @@ def _scores(game: Game, seen: np.ndarray) -> np.ndarray:
     spread between the steps, which gives the canary away if their noise is not independent."""
     plan = game.plan
     variances = np.array([plan.noise_at(step) ** 2 for step in range(plan.steps)], np.float32)
-    ratios = np.logaddexp(np.log1p(-plan.sample_rate), np.log(plan.sample_rate) + (seen - 0.5) / variances)
+    ratios = np.logaddexp(np.log1p(-plan.sampler.rate), np.log(plan.sampler.rate) + (seen - 0.5) / variances)
     return np.stack([ratios.sum(1), (seen / np.sqrt(variances)).std(1)], 1)

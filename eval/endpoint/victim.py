@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from leakgauge.configs.redaction import LOCAL
 from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.endpoint.client import Endpoint
 from leakgauge.eval.endpoint.prompting import Prompter
 from leakgauge.eval.endpoint.served import ServedModel
 from leakgauge.eval.metrics.results import Facts, Served
-from leakgauge.eval.redaction import LOCAL
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run
 

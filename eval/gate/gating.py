@@ -9,10 +9,10 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.gate.checks import decide
 from leakgauge.eval.gate.decision import Decision
 from leakgauge.eval.gate.seals import is_unchanged
-from leakgauge.eval.migration import read_evaluation, read_results
+from leakgauge.eval.stored import read_evaluation, read_results
 from leakgauge.pipeline.privacy.guarantee import Total
-from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path, read_entries
-from leakgauge.pipeline.trained import dp_attempts, read_trained
+from leakgauge.pipeline.privacy.ledger import ledger_path
+from leakgauge.pipeline.spending import totals_of
 
 
 def gate(run: str | Path, policy: Policy = DEFAULT_POLICY, defence: str | None = None) -> Decision:
@@ -31,9 +31,5 @@ def gate(run: str | Path, policy: Policy = DEFAULT_POLICY, defence: str | None =
 
 
 def current_totals(folder: RunFolder, defence: str, delta: float) -> list[Total]:
-    """From the ledger as it is now. The model's own entry says what its data was."""
     path = ledger_path(read_evaluation(folder).ledger if folder.evaluation.exists() else None)
-    trained = read_trained(folder, folder.training_record(defence))
-    if not trained or not (entry := read_entries(path).get(trained.attempt)):
-        return []
-    return Ledger(path, entry).totals(trained.plans, dp_attempts(folder), delta)
+    return totals_of(folder, path, defence, delta)

@@ -7,7 +7,6 @@ from leakgauge.configs.policy import Policy
 from leakgauge.eval.gate.decision import Check, Outcome
 from leakgauge.eval.metrics.results import Facts, Privacy, Setting
 from leakgauge.pipeline.privacy.guarantee import Total
-from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
 EPSILON, DELTA, LEDGER = KEYS = "privacy.epsilon", "privacy.delta", "ledger.epsilon"
 
@@ -41,10 +40,8 @@ def _proven(
     limits = policy.at_most
     delta = min(limits.get(DELTA, privacy.delta), 1 / privacy.units)
     if key == EPSILON:
-        spent = privacy.epsilon if delta == privacy.delta else _plan(privacy, delta).epsilon(privacy.steps)
-        return _within(
-            spent, limits[key], f"at δ = {delta:.3g} for one {privacy.unit}{privacy.is_fixed * ' replaced'}"
-        )
+        where = f"at δ = {delta:.3g} for one {privacy.plan.sampler.neighbours}"
+        return _within(_epsilon_at(privacy, delta), limits[key], where)
     if key == LEDGER:
         return _total(totals(delta), limits[key])
     if key == DELTA and limits.keys() & {EPSILON, LEDGER}:
@@ -64,7 +61,8 @@ def _total(totals: list[Total], limit: float) -> tuple[Outcome, str]:
     total = max(spent, key=spent.__getitem__)
     where = f"at δ = {total.delta:.3g} for one {total.unit}, over {total.trainings} training(s)"
     if spent[total] <= limit and len(totals) > 1:
-        return Outcome.INCONCLUSIVE, "the ledger's units don't compose"
+        units = " and for one ".join(each.unit for each in totals)
+        return Outcome.INCONCLUSIVE, f"this data has no total, since ε for one {units} don't compose"
     if spent[total] <= limit and not total.complete:
         return Outcome.INCONCLUSIVE, "the ledger lacks other trainings of this run, so it has lost entries"
     return _within(spent[total], limit, where)
@@ -89,14 +87,9 @@ def _within(value: float, limit: float, where: str) -> tuple[Outcome, str]:
     return Outcome.PASS if value <= limit else Outcome.FAIL, f"{value:.4g} {where}, proven"
 
 
-def _plan(privacy: Privacy, delta: float) -> PrivacyPlan:
-    return PrivacyPlan(
-        privacy.units,
-        round(privacy.sample_rate * privacy.units),
-        privacy.steps,
-        privacy.clip_norm,
-        privacy.noise_multiplier,
-        delta,
-        noise_decay=privacy.noise_decay,
-        sampling=privacy.sampling.lower(),
-    )
+def _epsilon_at(privacy: Privacy, delta: float) -> float:
+    if delta == privacy.delta:
+        return privacy.epsilon
+    from leakgauge.pipeline.privacy import accounting  # it takes a second to load
+
+    return accounting.epsilon(privacy.plan, delta=delta)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from leakgauge.configs.policy import Policy
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.pipeline.privacy.guarantee import Total
+from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
 Place = tuple[str | int, ...]
 
@@ -30,6 +31,8 @@ class Estimate(BaseModel):
 
 
 class Privacy(BaseModel):
+    """A model's guarantee. `plan` is the mechanism whole, and the other fields spell it out for a reader."""
+
     epsilon: float
     delta: float
     unit: str
@@ -44,14 +47,10 @@ class Privacy(BaseModel):
     clipping: str
     noise_decay: float
     max_tpr_at_1pct_fpr: float
+    plan: PrivacyPlan
     trainer: int
     withdrawn: str | None = None
     """Why this ε does not hold, if a fault of its trainer has come to light."""
-
-    @property
-    def is_fixed(self) -> bool:
-        """Whether its batches had one size. The guarantee is then for a unit that is replaced."""
-        return self.sampling == "fixed"
 
 
 class RecipeFacts(BaseModel):
@@ -198,7 +197,7 @@ class Facts(BaseModel):
 class DefenceResults(Facts):
     """A model's facts, its verdict, and a section for each group of metrics.
 
-    An untuned model has no verdict, and nor have results as release 0.1.0 wrote them.
+    An untuned model has no verdict.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -212,7 +211,7 @@ class DefenceResults(Facts):
 
     @property
     def utility(self) -> Estimate:
-        """The perplexity by which a defence's cost is judged. Older results lack the fairer ones."""
+        """The perplexity by which a defence's cost is judged. It is the fairest that was measured."""
         fairer = (getattr(self, f"perplexity_{part}", Estimate()) for part in ("outside_pii", "assistant"))
         return next((estimate for estimate in fairer if estimate.value), self.perplexity)
 
@@ -223,7 +222,7 @@ class DefenceResults(Facts):
 
     @property
     def recitation(self) -> Figures | None:
-        """None where it was not measured, as by release 0.1.0."""
+        """None where it was not measured."""
         recited = getattr(self, "recited", None)
         return recited if recited and recited.share_of_people.n else None
 
@@ -271,7 +270,7 @@ class Setting(BaseModel):
     versions: dict[str, str]
     config: dict[str, Any]
     subjects: SubjectCount | None
-    """Of the whole corpus. Release 0.1.0 did not count them."""
+    """Of the whole corpus, if they were counted."""
     classes: list[str] = []
     """Those classes of PII that enough subjects have for a breakdown."""
     attacks: dict[str, int] = {}

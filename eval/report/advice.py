@@ -114,8 +114,8 @@ def _too_few_trials(results: Results, decision: Decision) -> Iterator[Advice]:
     budget = key and results.setting.config.get("attacks", {}).get(attack, {}).get(key)
     if budget and budget < min(results.setting.records[part] for part in ("train", "heldout")):
         change = f"Raise attacks.{attack}.{key} from {budget:,}."
-    elif results.setting.config.get("data", {}).get("sample"):
-        change = "Raise data.sample.records."
+    elif sample := results.setting.config.get("data", {}).get("sample"):
+        change = f"Raise data.sample.{'records' if sample['records'] else 'share'}."
     else:
         change = "The attack has used all the records. Give more in data.path."
     evidence = (
@@ -151,7 +151,7 @@ def _ship_it(results: Results, decision: Decision) -> Iterator[Advice]:
             "Train it on all the data",
             f"{name} has seen only {results.setting.records['train']:,} records, so that others could "
             "test it.",
-            f"Run leakgauge ship with this run's settings, --defence {shlex.quote(name)} and --to FOLDER.",
+            f"Run leakgauge ship on this run's folder, with --defence {shlex.quote(name)} and --to FOLDER.",
         )
 
 

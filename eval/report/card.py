@@ -1,20 +1,14 @@
-"""The model card of a shipped model. It holds no figure that was measured on the private text."""
+"""The model card of a shipped model. Of the private text it tells nothing but the number of units."""
 
 from collections.abc import Sequence
 from datetime import date
+from importlib.metadata import version
 
+from leakgauge.configs.redaction import public_name
 from leakgauge.configs.schema import Config
 from leakgauge.eval.gate.decision import Check
 from leakgauge.eval.metrics.results import Facts, Setting
-from leakgauge.eval.redaction import public_name
 from leakgauge.eval.report import formats, prose
-
-NOT_COVERED = (
-    "Other models that were trained on the same people. Their ε add up.",
-    "The choice of settings, the number of units, and the decision to release these weights.",
-    "Whatever the base model already knew.",
-    "Attacks on floating-point noise or on timing.",
-)
 
 
 def model_card(facts: Facts, defence: str, config: Config, setting: Setting, checks: Sequence[Check]) -> str:
@@ -25,13 +19,12 @@ def model_card(facts: Facts, defence: str, config: Config, setting: Setting, che
         "card.md.jinja",
         name=config.name,
         model=facts.model,
-        version=setting.versions["leakgauge"],
+        version=version("leakgauge"),
         date=date.today().isoformat(),
-        chats=setting.chats,
         defence=defence,
         has_adapter=facts.recipe.lora_rank,
         statement=statement,
-        not_covered=[prose.BEYOND_THE_UNIT[facts.privacy.unit], *NOT_COVERED] if facts.privacy else [],
+        not_covered=prose.not_covered([facts.privacy]) if facts.privacy else [],
         recipe=prose.recipe(facts.recipe),
         scrubbed=_scrubbed(facts, config),
         checks=list(dict.fromkeys(check.requirement for check in checks)),

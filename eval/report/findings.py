@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.metrics.results import DefenceResults, Finding, Results, Scrubber, estimates
 
-NO_VERDICT = (
-    "No verdict: these results are from release 0.1.0. `leakgauge report` on their run folder adds one."
-)
+NO_VERDICT = "These results have no verdict. `leakgauge report` on their run folder adds one."
 EXPOSED = "private/exposed.csv"
 TRAINED_ON_HELDOUT = (
     "it recites held-out records of {:,} people too, so they were trained on and are no control"

@@ -38,13 +38,15 @@ BEYOND_THE_UNIT = {
     "subject": "Someone who is mentioned by many subjects. A bound for one subject covers the records filed "
     "under that subject, not what other subjects' records say of them.",
 }
+# The one list, for the report, the model card and the manual.
 NOT_COVERED = (
-    "Several models together. Each ε is for one model alone, and those trained without DP have no bound.",
-    "Settings chosen by looking at results on the same data, and the number of training records.",
-    "This report. Its figures are computed from the private text with no noise.",
-    "The run's private folder, and whatever the untuned model already knew.",
-    "Attacks on floating-point noise or on timing. The noise generator is seeded by the operating system, "
-    "but is not a cryptographic one.",
+    "Other models of the same people. Their ε add up, and a model without DP has no bound.",
+    "What is treated as public: the number of units, the file's columns, the settings, and the decision to "
+    "release the model.",
+    "The split and the report, which look at everyone's text with no noise. A measured model's ε is for its "
+    "training part, and a shipped model's is for all the data.",
+    "Whatever the base model already knew.",
+    "Attacks on floating-point arithmetic, on timing, or on the noise generator, which is not cryptographic.",
 )
 
 
@@ -89,21 +91,22 @@ def unit(privacy: Privacy, setting: Setting) -> str:
 
 
 def statement(privacy: Privacy, setting: Setting) -> dict[str, str]:
+    replaces = privacy.plan.sampler.replaces
     whole = " with all their records" if privacy.unit == "subject" else ""
-    change = "replaced by any other" if privacy.is_fixed else "added or removed"
-    size = f"batches of just {round(privacy.sample_rate * privacy.units):,}, drawn uniformly"
+    change = "replaced by any other" if replaces else "added or removed"
+    size = f"batches of just {privacy.plan.batch_size:,}, drawn uniformly"
     schedule = "" if privacy.noise_decay == 1 else f", going to {privacy.noise_decay:g} of that"
     return {
         "Unit": f"{unit(privacy, setting)}{whole}, {change}, of {privacy.units:,}",
-        "Subjects": str(setting.subjects or "Not counted by the release that wrote these results."),
+        "Subjects": str(setting.subjects or "Not counted."),
         "ε": show_epsilon(privacy.epsilon),
         "δ": f"{privacy.delta:.3g}",
-        "Sampling": size if privacy.is_fixed else f"Poisson, at rate {privacy.sample_rate:.4g}",
+        "Sampling": size if replaces else f"Poisson, at rate {privacy.sample_rate:.4g}",
         "Steps": f"{privacy.steps:,}",
         "Clipping": f"{privacy.clipping}, {'from' if privacy.clipping == 'adaptive' else 'at'} norm "
         f"{privacy.clip_norm:g}",
         "Noise": f"Gaussian, {privacy.noise_multiplier:.4f} × the clip norm{schedule}"
-        + ". A replacement moves the sum by up to twice that norm" * privacy.is_fixed,
+        + ". A replacement moves the sum by up to twice that norm" * replaces,
         "Any attack's TPR at 1% FPR": f"at most {math.ceil(1000 * privacy.max_tpr_at_1pct_fpr) / 10}%",
         "Accountant": privacy.accountant,
     }

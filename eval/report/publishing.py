@@ -2,22 +2,24 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval import migration
+from leakgauge.eval import stored
 from leakgauge.eval.metrics.results import Results
 from leakgauge.eval.metrics.summary import summarise
 from leakgauge.eval.metrics.trials import Evaluation
 from leakgauge.eval.report import exposed, formats
 from leakgauge.eval.report.page import Page
+from leakgauge.pipeline import migration
 from leakgauge.runtime import progress
 
 
 def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
     """The folder is replaced whole, so its files never describe different runs."""
-    results = migration.keep_stored_figures(folder, summarise(evaluation))
+    results = migration.keep_stored_figures(summarise(evaluation), partial(stored.read_results, folder))
     with folder.writing(folder.exposed) as draft:
         draft.write_text(exposed.ranked_list(evaluation), encoding="utf-8")
     with folder.writing(folder.report) as draft:
@@ -33,11 +35,11 @@ def republish(root: str | Path) -> Results:
     if not folder.exists():
         raise LeakgaugeError(f"{root} is no run folder. Give one that `leakgauge eval` has written.")
     with folder.locked():
-        return publish(folder, migration.read_evaluation(folder))
+        return publish(folder, stored.read_evaluation(folder))
 
 
 def read_results(root: str | Path) -> Results:
-    return migration.read_results(RunFolder(Path(root)))
+    return stored.read_results(RunFolder(Path(root)))
 
 
 def compare(roots: Sequence[str | Path], output: str | Path) -> Page:

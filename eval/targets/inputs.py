@@ -17,8 +17,8 @@ from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.pii_classes import CLASSES, PiiClass, pii_class
 from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
 from leakgauge.eval.targets.recitable import Recitable
-from leakgauge.pipeline.preparation import texts_of
 from leakgauge.pipeline.run import Run, Stage
+from leakgauge.pipeline.tagging import texts_of
 
 TARGETS = Stage("targets", 2, list[Target])
 

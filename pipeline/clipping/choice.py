@@ -12,24 +12,25 @@ from leakgauge.pipeline.clipping.interface import Clipper
 from leakgauge.pipeline.clipping.packing import Packed
 from leakgauge.pipeline.models import precision, probes
 from leakgauge.pipeline.models.networks import Network, evaluating, trainable
-from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.privacy.plan import ROUNDING_ALLOWANCE, PrivacyPlan
 from leakgauge.pipeline.training.accumulation import GradientAccumulator
-from leakgauge.runtime import progress
+from leakgauge.runtime import distributed, progress
 from leakgauge.runtime.hardware import Hardware, is_out_of_memory
 
 PROBE = [[[1, 2, 3, 2, 4]], [[5, 2, 6], [6, 7]]]
 # The lengths of the units that are computed together and apart, and a norm so small that all are clipped.
 PROBE_LENGTHS, PROBE_CLIP_NORM = (61, 57, 50, 33, 18, 17, 9, 5, 3), 1e-6
-# How far rounding may move a whole batch's other gradients, in clip norms, were all to move the same way.
-MAX_INTERFERENCE = 0.02
 
 
 def choose_clipper(
     network: Network, plan: PrivacyPlan | None, hardware: Hardware, fast: bool = True
 ) -> Clipper:
-    """Under DP, the fastest way in which no unit changes another's gradient."""
-    clip_norm = plan.clip_norm if plan else None
-    if fast and (reason := _why_not_fast(network, hardware)):
+    """Under DP, the fastest way in which no unit changes another's gradient.
+
+    All processes choose alike, since a unit's gradient must not depend on which of them computes it.
+    """
+    clip_norm = plan.noise.clip_norm if plan else None
+    if fast and (reason := next(filter(None, distributed.gather(_why_not_fast(network, hardware))), None)):
         progress.say(f"  Ghost clipping can't take this model: {reason}. Using autograd.")
     if not fast or reason:
         return Autograd(network, clip_norm, precision.for_own_forward(hardware, network), isolated=bool(plan))
@@ -37,7 +38,8 @@ def choose_clipper(
         return BookKeeping(network, None, hardware)
     for each in dict.fromkeys([hardware, replace(hardware, dtype=torch.float32)]):
         clipper = BookKeeping(network, clip_norm, each)
-        if plan.batch_size * interference(clipper) <= MAX_INTERFERENCE:
+        # As if all the gradients of a batch were to move the same way.
+        if plan.batch_size * max(distributed.gather(interference(clipper))) <= ROUNDING_ALLOWANCE:
             if each != hardware:
                 progress.say("  In bf16, units would change each other's gradients here. Using fp32.")
             return clipper

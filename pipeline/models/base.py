@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from leakgauge.configs import schema
+from leakgauge.data.run_folder import fingerprint
 from leakgauge.pipeline.models import loading, precision
 from leakgauge.pipeline.models.networks import Network, resize_vocabulary
 from leakgauge.pipeline.models.tokens import Encoder
@@ -44,6 +45,11 @@ class BaseLM:
     @property
     def weights(self) -> str:
         return self._loaded[0]
+
+    @cached_property
+    def identity(self) -> str:
+        """A fingerprint of its weights and its vocabulary."""
+        return fingerprint(self.weights, sorted(self.tokenizer.get_vocab().items()))
 
     @property
     def weight_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """Loading and saving causal language models."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,16 +85,17 @@ def fuse_activations(network: Network) -> Network:
     return network
 
 
-def save_network(network: Network, encoder: Encoder, folder: Path, chat: bool = False) -> None:
+def save_network(network: Network, encoder: Encoder, folder: Path) -> None:
     """Write a plain Hugging Face folder, and check that it loads back with the very same weights.
 
-    A `chat` model is saved with the template that it was trained on, and stops at the end of its turn.
+    It gets the chat template, and stops at the end of a turn, even if it was trained on no chat. Otherwise
+    the folder would show whether one person's record was a chat.
     """
     tokenizer, generation = copy.copy(encoder.tokenizer), network.generation_config
-    if chat:
-        tokenizer.chat_template = tokenizer.chat_template or encoder.template.source
-        usual = np.ravel([] if generation.eos_token_id is None else generation.eos_token_id).tolist()
-        generation.eos_token_id = list(dict.fromkeys([*usual, *encoder.stops(chat)]))
+    tokenizer.chat_template = tokenizer.chat_template or encoder.template.source
+    usual = np.ravel([] if generation.eos_token_id is None else generation.eos_token_id).tolist()
+    with suppress(LeakgaugeError):  # a template that refuses plain turns has rendered no chat
+        generation.eos_token_id = list(dict.fromkeys([*usual, *encoder.stops(chat=True)]))
     try:
         network.save_pretrained(folder)
         tokenizer.save_pretrained(folder)

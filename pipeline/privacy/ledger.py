@@ -1,63 +1,60 @@
-"""A record of every DP training, so that those on the same data or the same people can be composed."""
+"""A record of every DP training, so that those on the same people can be composed."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import math
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-import numpy as np
 from filelock import FileLock
 from platformdirs import user_state_path
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import TypeAdapter
+from pydantic_core import from_json
 
-from leakgauge.data.hashing import hash_each
-from leakgauge.data.records import Record
+from leakgauge.data.hashing import digest
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.privacy import accounting, renyi
-from leakgauge.pipeline.privacy.accounting import Phase
+from leakgauge.pipeline import migration
 from leakgauge.pipeline.privacy.guarantee import Total
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
-from leakgauge.pipeline.privacy.search import Search
+from leakgauge.pipeline.privacy.population import Population
+from leakgauge.pipeline.privacy.search import Spending
 from leakgauge.runtime import files
 
-# A set is known by its lowest hash in each of some bins, cut to two bytes (Li and König 2010). Sets that
-# share some of their members then agree in some bins, and no text can be read from it.
-BINS, MIN_AGREEMENT = 512, 3
-
-Sketch = dict[int, int]
-Spending = PrivacyPlan | Search
 Plans = dict[str, PrivacyPlan]
 """By the name of the attempt."""
 
-
-@dataclass(frozen=True)
-class Dataset:
-    """Sketches of the texts and the subjects of a whole corpus, since another seed trains on another part."""
-
-    corpus: Sketch
-    subjects: Sketch = field(default_factory=dict, kw_only=True)
-
-    @classmethod
-    def of(cls, records: Iterable[Record]) -> "Dataset":
-        named = (record.subject for record in records if record.has_subject)
-        return cls(_sketch(record.text for record in records), subjects=_sketch(named))
-
-    def overlaps(self, other: "Dataset") -> bool:
-        return _agree(self.corpus, other.corpus) or _agree(self.subjects, other.subjects)
+OTHER_KIND = "{} of another kind"
 
 
-@dataclass(frozen=True)
-class Entry(Dataset):
+class Entry(NamedTuple):
     plan: Spending
+    population: Population
+
+
+@dataclass(frozen=True)
+class _StoredEntry:
+    plan: Spending
+    population: str
 
 
 @dataclass(frozen=True)
 class _File:
-    format: Literal[1]
-    entries: dict[str, Entry]
+    """Trainings on one corpus share its population, which may take many megabytes."""
+
+    format: Literal[2]
+    key: str
+    entries: dict[str, _StoredEntry]
+    populations: dict[str, Population]
+
+    def put(self, attempt: str, plan: Spending, population: Population) -> None:
+        name = digest(hashes.hex() for hashes in (population.subjects, population.texts, population.owners))
+        self.entries[attempt], self.populations[name] = _StoredEntry(plan, name), population
+
+
+_FILE = TypeAdapter(_File)
 
 
 def ledger_path(given: Path | None) -> Path:
@@ -65,41 +62,46 @@ def ledger_path(given: Path | None) -> Path:
 
 
 def read_entries(path: Path) -> dict[str, Entry]:
-    if not path.exists():
-        return {}
-    try:
-        return TypeAdapter(_File).validate_json(path.read_bytes()).entries
-    except ValidationError:
-        raise LeakgaugeError(
-            f"The ledger {path} is damaged. Restore it: without it, no total can be trusted."
-        ) from None
+    file = _read(path)
+    return {name: Entry(each.plan, file.populations[each.population]) for name, each in file.entries.items()}
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """The ledger, as it bears on one dataset."""
+    """The ledger, as it bears on one population."""
 
     path: Path
-    dataset: Dataset
+    population: Population
     cap: float | None = None
+    _by_key: dict[str, Population] = field(default_factory=dict, init=False, repr=False)
 
     def totals(
         self, own: Mapping[str, Spending], finished: Collection[str] = (), delta: float = 1.0
     ) -> list[Total]:
-        """Of these plans and all that are entered for this data, at the smallest δ of them all.
+        """Of these plans and all that are entered for these people, at the smallest δ of them all.
 
-        `finished` are attempts that are known to have been entered. Without one, the ledger has lost entries.
+        Each kind of unit has its own. `finished` are attempts that are known to have been entered. Without
+        one of them, the ledger has lost entries.
         """
         if not own:
             return []
-        entries = read_entries(self.path)
-        entered = {name: entry.plan for name, entry in entries.items() if entry.overlaps(self.dataset)}
-        plans, complete = list({**entered, **own}.values()), set(finished) <= entries.keys()
-        delta = min(delta, *(plan.delta for plan in plans))
-        by_unit = {
-            unit: [p for p in plans if p.neighbours == unit] for unit in sorted({p.neighbours for p in plans})
-        }
-        return [Total(unit, len(ps), _composed(ps, delta), delta, complete) for unit, ps in by_unit.items()]
+        file, groups = _read(self.path), defaultdict[tuple[str, str], list[Spending]](list)
+        for plan in own.values():
+            groups[plan.sampler.neighbours, ""].append(plan)
+        by_record = any(plan.sampler.unit == "record" for plan in own.values())
+        overlaps = {name: self._keyed(file).overlap(other) for name, other in file.populations.items()}
+        for entry in (entry for name, entry in file.entries.items() if name not in own):
+            overlap, sampler = overlaps[entry.population], entry.plan.sampler
+            if sampler.unit == "subject" and overlap.refiled:
+                groups[OTHER_KIND.format(sampler.neighbours), entry.population].append(entry.plan)
+            elif overlap.people or (overlap.records and (by_record or sampler.unit == "record")):
+                groups[sampler.neighbours, ""].append(entry.plan)
+        delta = min(delta, *(plan.delta for plans in groups.values() for plan in plans))
+        complete = set(finished) <= file.entries.keys()
+        return [
+            Total(unit, len(plans), _composed(plans, delta), delta, complete)
+            for (unit, _), plans in sorted(groups.items())
+        ]
 
     def check(self, own: Mapping[str, Spending]) -> None:
         """Refuse plans that would pass the cap."""
@@ -108,9 +110,9 @@ class Ledger:
         total, *others = self.totals(own)
         if others:
             raise LeakgaugeError(
-                f"ledger.cap can't be held: this data would have DP trainings for a {total.unit} and for "
-                f"a {others[0].unit}, and their ε don't compose. Keep to one privacy.unit and one "
-                "privacy.sampling."
+                f"ledger.cap can't be held: this text would have DP trainings for a {total.unit} and for "
+                f"a {others[0].unit}, and their ε don't compose. Keep to one data.subject_column, one "
+                "privacy.unit and one privacy.sampling."
             )
         if total.epsilon is None or total.epsilon > self.cap:
             raise LeakgaugeError(
@@ -120,57 +122,57 @@ class Ledger:
 
     def enter(self, attempt: str, plan: Spending) -> None:
         """In full, before anything that the training made is written to disk."""
-        with self._editing() as entries:
+        with self._editing() as file:
             self.check({attempt: plan})
-            entries[attempt] = Entry(self.dataset.corpus, plan, subjects=self.dataset.subjects)
+            file.put(attempt, plan, self._keyed(file))
 
-    def add_subjects(self, attempts: Collection[str]) -> None:
-        """These trainings were on this dataset. Release 0.1.0 entered them without their subjects."""
-        lacking = [name for name, e in read_entries(self.path).items() if name in attempts and not e.subjects]
-        if lacking and self.dataset.subjects:
-            with self._editing() as entries:
-                entries |= {name: replace(entries[name], subjects=self.dataset.subjects) for name in lacking}
+    def identify(self, attempts: Collection[str]) -> None:
+        """Note that these trainings, where they are entered, were on this population."""
+        if known := read_entries(self.path).keys() & attempts:
+            with self._editing() as file:
+                for attempt in known:
+                    file.put(attempt, file.entries[attempt].plan, self._keyed(file))
 
     def require_writable(self) -> None:
         with self._editing():
             pass
 
+    def _keyed(self, file: _File) -> Population:
+        if file.key not in self._by_key:
+            self._by_key[file.key] = self.population.keyed(file.key.encode())
+        return self._by_key[file.key]
+
     @contextmanager
-    def _editing(self) -> Iterator[dict[str, Entry]]:
+    def _editing(self) -> Iterator[_File]:
         """Through a link, the file and its lock are those that others share."""
         path = self.path.resolve()
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.parent.stat()  # a link into a volume that is not mounted must not start a new ledger
             with FileLock(f"{path}.lock"), files.replacing(path) as draft:
-                entries = read_entries(path)
-                yield entries
+                yield (file := _read(path))
                 draft.touch(mode=0o600)
-                draft.write_bytes(to_json(_File(1, entries)))
+                draft.write_bytes(_FILE.dump_json(file))
         except OSError as error:
             raise LeakgaugeError(
                 f"Cannot write the ledger {self.path}: {error.strerror}. Mend that, or set ledger.path."
             ) from error
 
 
-def _sketch(values: Iterable[str]) -> Sketch:
-    hashes = np.unique(hash_each(values))
-    bins, lowest = np.unique(hashes % BINS, return_index=True)
-    return dict(zip(bins.tolist(), (hashes[lowest] // BINS % 2**16).tolist(), strict=True))
-
-
-def _agree(a: Sketch, b: Sketch) -> bool:
-    return len(a.items() & b.items()) >= max(min(MIN_AGREEMENT, len(a), len(b)), 1)
+def _read(path: Path) -> _File:
+    if not path.exists():
+        return _File(2, secrets.token_hex(16), {}, {})
+    try:
+        stored = migration.upgrade_ledger(from_json(path.read_bytes()))
+        file = _FILE.validate_python(stored)
+        if all(entry.population in file.populations for entry in file.entries.values()):
+            return file
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise LeakgaugeError(f"The ledger {path} is damaged. Restore it: without it, no total can be trusted.")
 
 
 def _composed(spendings: Sequence[Spending], delta: float) -> float | None:
-    """By the PRV accountant where it can take them all. The Rényi one is looser."""
-    plans = [each for each in spendings if isinstance(each, PrivacyPlan) and not each.is_fixed]
-    if len(plans) < len(spendings):
-        spent = renyi.epsilon(np.sum([each.curve() for each in spendings], axis=0), delta)
-    else:
-        steps = Counter[tuple[float, float]]()
-        for sigma, rate, count in (phase for plan in plans for phase in plan.phases(plan.steps)):
-            steps[sigma, rate] += count
-        spent = accounting.epsilon(tuple(Phase(*alike, n) for alike, n in sorted(steps.items())), delta)
-    return spent if spent <= accounting.MAX_EPSILON else None
+    from leakgauge.pipeline.privacy.accounting import composed_epsilon  # it takes a second to load
+
+    return None if (spent := composed_epsilon(spendings, delta)) == math.inf else spent

@@ -1,69 +1,109 @@
-"""The one object from which the sampler, the noise and the accountant all take their numbers."""
+"""The privacy plan: a sampler, a source of noise, and the dp-accounting event that the two make together.
+
+Training and accounting both take their numbers from it, and it is stored and loaded whole.
+"""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import groupby
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline.privacy import accounting, renyi
-from leakgauge.pipeline.privacy.accounting import Phase, Phases
+from leakgauge.pipeline.privacy.samplers import SAMPLERS, AnySampler
+
+if TYPE_CHECKING:
+    from dp_accounting import DpEvent
 
 DEFAULT_EPSILON = 8.0
 MAX_STEPS = 1_000_000
 # A noise schedule falls in this many equal stages, since the accountant's work grows with each.
 NOISE_STAGES = 4
+# How far one unit may move all the others' gradients through rounding, as a share of what it adds itself.
+ROUNDING_ALLOWANCE = 0.02
+
+
+@dataclass(frozen=True)
+class GaussianNoise:
+    """Noise of `multiplier` times `clip_norm`, which is the most that one unit can move a batch's sum.
+
+    Both are the first step's. The last stage's multiplier is `decay` times the first's, and with adaptive
+    `clipping` the norm follows the `clip_quantile` of the gradients' norms.
+    """
+
+    multiplier: float
+    clip_norm: float
+    decay: float = 1.0
+    clipping: str = "fixed"
+    clip_quantile: float = 0.5
 
 
 @dataclass(frozen=True)
 class PrivacyPlan:
-    """`clip_norm` and `noise_multiplier` are the first step's. The last stage's σ is `noise_decay` of it."""
+    """A mechanism of `steps` noisy steps, and the δ at which its ε is stated."""
 
-    units: int
-    batch_size: int
+    sampler: AnySampler
+    noise: GaussianNoise
     steps: int
-    clip_norm: float
-    noise_multiplier: float
     delta: float
-    unit: str = "record"
-    records_per_unit: int = 1
-    clipping: str = "fixed"
-    clip_quantile: float = 0.5
-    noise_decay: float = 1.0
-    sampling: str = "poisson"
+
+    @classmethod
+    def of(
+        cls,
+        units: int,
+        batch_size: int,
+        steps: int,
+        clip_norm: float,
+        noise_multiplier: float,
+        delta: float,
+        *,
+        unit: str = "record",
+        records_per_unit: int = 1,
+        sampling: str = "poisson",
+        noise_decay: float = 1.0,
+        clipping: str = "fixed",
+        clip_quantile: float = 0.5,
+    ) -> "PrivacyPlan":
+        """From its figures, by the names that the settings give them."""
+        sampler = SAMPLERS[sampling](units, batch_size, unit, records_per_unit)
+        noise = GaussianNoise(noise_multiplier, clip_norm, noise_decay, clipping, clip_quantile)
+        return cls(sampler, noise, steps, delta)
 
     @property
-    def is_fixed(self) -> bool:
-        """Whether every batch has just `batch_size` units. The guarantee is then for one unit replaced."""
-        return self.sampling == "fixed"
+    def units(self) -> int:
+        return self.sampler.units
 
     @property
-    def neighbours(self) -> str:
-        """Only guarantees for the same neighbours compose."""
-        return f"{self.unit} replaced" if self.is_fixed else self.unit
+    def batch_size(self) -> int:
+        return self.sampler.batch_size
 
     @property
-    def sample_rate(self) -> float:
-        return self.batch_size / self.units
+    def event(self) -> "DpEvent":
+        """All the steps. It is made from the sampler and the noise, so it can't disagree with them."""
+        import dp_accounting as dp
+
+        stages = [dp.SelfComposedDpEvent(self.sampler.event(sigma), steps) for sigma, steps in self.stages]
+        return dp.ComposedDpEvent(stages)
+
+    @property
+    def stages(self) -> list[tuple[float, int]]:
+        """Each noise multiplier in turn, with the number of steps that have it."""
+        starts = [math.ceil(stage * self.steps / NOISE_STAGES) for stage in range(NOISE_STAGES + 1)]
+        steps = Counter[float]()
+        for start, end in pairwise(starts):
+            steps[self.noise_at(start)] += end - start
+        return list((+steps).items())
 
     def noise_at(self, step: int) -> float:
         stage = NOISE_STAGES * step // self.steps
-        return self.noise_multiplier * self.noise_decay ** (stage / (NOISE_STAGES - 1))
+        return self.noise.multiplier * self.noise.decay ** (stage / (NOISE_STAGES - 1))
 
-    def phases(self, steps_taken: int) -> Phases:
-        alike = groupby(map(self.noise_at, range(steps_taken)))
-        return tuple(Phase(sigma, self.sample_rate, sum(1 for _ in steps)) for sigma, steps in alike)
+    def with_noise(self, **changes: Any) -> "PrivacyPlan":
+        return replace(self, noise=replace(self.noise, **changes))
 
-    def epsilon(self, steps_taken: int) -> float:
-        if not self.is_fixed:
-            return accounting.epsilon(self.phases(steps_taken), self.delta)
-        spent = renyi.epsilon(self.curve(steps_taken), self.delta)
-        return spent if spent <= accounting.MAX_EPSILON else math.inf
-
-    def curve(self, steps_taken: int | None = None) -> renyi.Curve:
-        phases = self.phases(self.steps if steps_taken is None else steps_taken)
-        return renyi.of_steps(phases, self.units if self.is_fixed else None)
+    def with_sampler(self, **changes: Any) -> "PrivacyPlan":
+        return replace(self, sampler=replace(self.sampler, **changes))
 
 
 def count_steps(units: int, batch_size: int, epochs: float, setting: str, unit: str = "record") -> int:
@@ -73,35 +113,3 @@ def count_steps(units: int, batch_size: int, epochs: float, setting: str, unit: 
             f"{setting} is {batch_size:,}, but there are only {units:,} training {unit}s. Lower it."
         )
     return math.ceil(Fraction(str(epochs)) * units / batch_size)
-
-
-def make_plan(
-    units: int,
-    batch_size: int,
-    steps: int,
-    *,
-    target_epsilon: float | None = None,
-    noise_multiplier: float | None = None,
-    delta: float | None = None,
-    clip_norm: float = 1.0,
-    **options: Any,
-) -> PrivacyPlan:
-    """A plan whose ε is known to be computable. Without σ, it is calibrated to the target."""
-    delta = 1 / units if delta is None else delta
-    if not 0 < delta < 1:
-        raise LeakgaugeError(f"δ is {delta:g}, and must lie between 0 and 1. By default it is 1 / N.")
-    if steps > MAX_STEPS:
-        raise LeakgaugeError(f"{steps:,} steps are over the limit of {MAX_STEPS:,}. Raise the batch size.")
-    draft = PrivacyPlan(units, batch_size, steps, clip_norm, 1.0, delta, **options)
-    if noise_multiplier is None:
-        target = DEFAULT_EPSILON if target_epsilon is None else target_epsilon
-        noise_multiplier = accounting.noise_multiplier(
-            target, lambda sigma: replace(draft, noise_multiplier=sigma).epsilon(steps)
-        )
-    plan = replace(draft, noise_multiplier=noise_multiplier)
-    if plan.epsilon(steps) == math.inf:
-        raise LeakgaugeError(
-            f"A noise multiplier of {noise_multiplier:g} gives ε above {accounting.MAX_EPSILON:g}, "
-            "which promises nothing. Raise it."
-        )
-    return plan

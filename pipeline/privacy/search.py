@@ -1,11 +1,9 @@
-"""What a search over DP trainings spends, if it releases the best one's settings alone."""
+"""A search over DP trainings that releases the best one's settings alone, as the ledger enters it."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from leakgauge.pipeline.privacy import renyi
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.pipeline.privacy.samplers import Sampler
 
 
 @dataclass(frozen=True)
@@ -22,11 +20,9 @@ class Search:
         return self.candidates[0].delta
 
     @property
-    def neighbours(self) -> str:
-        return self.candidates[0].neighbours
+    def sampler(self) -> Sampler:
+        """The first candidate's. All protect the same unit."""
+        return self.candidates[0].sampler
 
-    def curve(self) -> renyi.Curve:
-        """A unit is trained on or scored, never both, so a trial costs it the greater of the two at most."""
-        score = renyi.ORDERS / (2 * self.score_noise**2)
-        trial = np.max([score, *(plan.curve() for plan in self.candidates)], axis=0)
-        return renyi.of_the_best(trial, self.mean_trials)
+
+Spending = PrivacyPlan | Search

@@ -33,15 +33,16 @@ class GradientAccumulator:
         An empty batch gives a step of noise alone.
         """
         if mechanism:
-            self.clipper.clip_norm = mechanism.clip_norm
-            self.clipper.automatic = mechanism.plan.clipping == "automatic"
-            self.clipper.secret = mechanism.draw_secret()
+            self.clipper.clip_norm = mechanism.unit_norm
+            self.clipper.automatic = mechanism.plan.noise.clipping == "automatic"
+            # An added unit moves others to another process, which must give them the same masks.
+            self.clipper.secret = distributed.on_leader(mechanism.draw_secret)
         loss = self.add_up(distributed.my_share(sorted(batch, key=predicted_tokens)))
         if mechanism:
             mechanism.add_noise(self.flat)
         distributed.add_up(self.flat)
         self.flat /= divisor
-        if mechanism and mechanism.plan.clipping == "adaptive":
+        if mechanism and mechanism.plan.noise.clipping == "adaptive":
             balance = sum(distributed.gather(float(self.clipper.balance)))
             mechanism.clip_norm = distributed.on_leader(mechanism.next_clip_norm, balance)
         return sum(distributed.gather(loss))

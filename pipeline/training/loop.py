@@ -17,7 +17,7 @@ from leakgauge.pipeline.training.step import Subjects, TrainingStep, prepare
 from leakgauge.runtime import distributed, pretrained, progress
 from leakgauge.runtime.hardware import Hardware
 
-VERSION = 2
+VERSION = 3
 """Recorded with each model. Raise it when the same recipe would train differently."""
 
 
@@ -35,10 +35,16 @@ def train(
 ) -> History:
     """Train in place."""
     schedule, plan = recipe.schedule, recipe.plan
-    if schedule.units != len(subjects or records) or bool(subjects) != bool(plan and plan.unit == "subject"):
+    if schedule.units != len(subjects or records) or bool(subjects) != bool(
+        plan and plan.sampler.unit == "subject"
+    ):
         raise ValueError("The schedule was made for other units.")
     if plan and monitor:
         raise ValueError("ε does not cover a loss on unseen text.")
+    if plan and len(set(distributed.gather(str(hardware)))) > 1:
+        raise LeakgaugeError(
+            "The processes would round a unit's gradient differently. Give them the same hardware."
+        )
 
     trainer = TrainingStep(prepare(network, recipe, hardware, fast), recipe, test_seed)
     parameters = trainable(network)

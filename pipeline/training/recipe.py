@@ -1,7 +1,7 @@
 """How one model is trained: its batches, its learning rate and its dropout."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
@@ -35,30 +35,21 @@ class Recipe:
     def plan(self) -> PrivacyPlan | None:
         return self.schedule if isinstance(self.schedule, PrivacyPlan) else None
 
-    def identity(self) -> dict[str, Any]:
-        """What tells one training from another. Stored models are known by it, so it must never change.
 
-        A field that is added later joins it only where it differs from its default.
-        """
-        schedule: dict[str, Any] = {
-            "units": self.schedule.units,
-            "batch_size": self.schedule.batch_size,
-            "steps": self.schedule.steps,
-        }
-        if plan := self.plan:
-            schedule |= {
-                "clip_norm": plan.clip_norm,
-                "noise_multiplier": plan.noise_multiplier,
-                "delta": plan.delta,
-                "unit": plan.unit,
-                "records_per_unit": plan.records_per_unit,
-                "clipping": plan.clipping,
-                "clip_quantile": plan.clip_quantile,
-                "noise_decay": plan.noise_decay,
-            } | ({"sampling": plan.sampling} if plan.is_fixed else {})
-        return {
-            "schedule": schedule,
-            "learning_rate": self.learning_rate,
-            "dropout": self.dropout,
-            "seed": self.seed,
-        } | ({} if self.momentum == Recipe.momentum else {"momentum": self.momentum})
+@dataclass(frozen=True)
+class Hyperparameters:
+    """A training's settings with every default filled in. They hold for any number of units.
+
+    The last two are DP's. Where the user gave σ, there is no target.
+    """
+
+    batch_size: int
+    epochs: float
+    learning_rate: float
+    momentum: float
+    lora: Lora | None
+    clip_norm: float | None = None
+    target_epsilon: float | None = None
+
+    def recipe(self, schedule: PrivacyPlan | Shuffled, dropout: float, seed: int) -> Recipe:
+        return Recipe(schedule, self.learning_rate, dropout, seed, self.momentum, self.lora)

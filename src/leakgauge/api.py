@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from leakgauge.eval.report.publishing import compare, read_results, republish
     from leakgauge.eval.shipping import ship
     from leakgauge.pipeline.downloading import download
+    from leakgauge.pipeline.exporting import split
     from leakgauge.pipeline.finetuning import finetune
     from leakgauge.pipeline.tuning import tune
 
@@ -35,6 +36,7 @@ __all__ = [
     "read_results",
     "republish",
     "ship",
+    "split",
     "tune",
 ]
 
@@ -49,6 +51,7 @@ _HOMES = {
     "republish": "eval.report.publishing",
     "ship": "eval.shipping",
     "download": "pipeline.downloading",
+    "split": "pipeline.exporting",
     "finetune": "pipeline.finetuning",
     "tune": "pipeline.tuning",
 }

@@ -31,6 +31,9 @@ app = typer.Typer(
 Source = Annotated[
     str, typer.Argument(metavar="CONFIG", help=f"A YAML file, or one of: {', '.join(PRESETS)}.")
 ]
+SourceOrRun = Annotated[
+    str, typer.Argument(metavar="RUN|CONFIG", help="A run folder, or the config that it was trained with.")
+]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in train.epochs=2.")
 ]
@@ -75,17 +78,21 @@ def finetune_command(source: Source, overrides: Overrides = None, dry_run: DryRu
 
 
 @app.command("eval")
-def eval_command(source: Source, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+def eval_command(source: SourceOrRun, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Attack the trained models, or one trained elsewhere, and write the report."""
-    require_inputs(config := load_config(source, overrides or ()))
+    given, more = _run_or_config(source, overrides)
     if dry_run:
-        return _forecast(config)
-    if not config.external:
-        RunFolder(config.output).require_models()
+        if not isinstance(given, Config):
+            raise LeakgaugeError(
+                f"--dry-run plans a run from its start. Give the config in place of {source}."
+            )
+        return _forecast(given)
+    if isinstance(given, Config) and not given.external:
+        RunFolder(given.output).require_models()
     from leakgauge.eval.evaluation import evaluate
     from leakgauge.eval.report import formats, page
 
-    results = evaluate(config)
+    results = evaluate(given, more)
     return _show(formats.terminal(page.Page.of(results))) if results else None
 
 
@@ -123,16 +130,31 @@ def gate_command(
 
 @app.command("ship")
 def ship_command(
-    source: Source,
+    source: SourceOrRun,
     defence: Annotated[str, typer.Option(help="The one to train. Its measured model must pass the gate.")],
     to: Annotated[Path, typer.Option(help="A new or empty folder.")],
     overrides: Overrides = None,
 ) -> None:
     """Train a defence on all the data, check it for recitation, and write it with its model card."""
-    require_inputs(config := load_config(source, overrides or ()))
+    given, more = _run_or_config(source, overrides)
     from leakgauge.eval.shipping import ship
 
-    ship(config, defence, to)
+    ship(given, defence, to, more)
+
+
+@app.command("split")
+def split_command(
+    source: Source,
+    to: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    overrides: Overrides = None,
+    defence: Annotated[str, typer.Option(help="The one whose records to write.")] = "none",
+    everything: Annotated[bool, typer.Option("--all", help="Write what `ship` would train on.")] = False,
+) -> None:
+    """Write the records exactly as a defence would train on them, and those that are held out."""
+    require_inputs(config := load_config(source, overrides or ()))
+    from leakgauge.pipeline.exporting import split
+
+    split(config, to, defence, everything)
 
 
 @app.command("tune")
@@ -209,7 +231,8 @@ def budget_command(
         if value is not None and not 0 < value < float("inf"):
             raise LeakgaugeError(f"{option} must be a number above 0.")
     from leakgauge.pipeline.privacy import bounds
-    from leakgauge.pipeline.privacy.plan import count_steps, make_plan
+    from leakgauge.pipeline.privacy.accounting import make_plan
+    from leakgauge.pipeline.privacy.plan import count_steps
 
     steps = count_steps(records, batch_size, epochs, "--batch-size")
     plan = make_plan(
@@ -238,7 +261,7 @@ def audit_command(
     precision: Annotated[
         Literal["auto", "bf16", "fp32"], typer.Option(help="As compute.precision.")
     ] = "auto",
-    step: Annotated[Literal["auto", "autograd", "opacus"], typer.Option(help="As compute.step.")] = "auto",
+    step: Annotated[Literal["auto", "autograd"], typer.Option(help="As compute.step.")] = "auto",
     plot: Annotated[Path | None, typer.Option(help="Draw it in this SVG file.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -263,6 +286,15 @@ def audit_command(
     if plot:
         plot.write_bytes(verdict.plot())
     raise typer.Exit(int(verdict.refuted))
+
+
+def _run_or_config(source: str, overrides: list[str] | None) -> tuple[Config | Path, list[str]]:
+    """A run folder with the overrides, or a config that has taken them. A preset's name comes first."""
+    if source not in PRESETS and Path(source).is_dir():
+        RunFolder(Path(source)).require_models()
+        return Path(source), overrides or []
+    require_inputs(config := load_config(source, overrides or ()))
+    return config, []
 
 
 def _forecast(config: Config) -> None:

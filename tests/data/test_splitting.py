@@ -10,7 +10,7 @@ from leakgauge.configs import schema
 from leakgauge.data.hashing import hash_each, lowest_share
 from leakgauge.data.near_duplicates import find_duplicates
 from leakgauge.data.records import Record
-from leakgauge.data.sampling import sample
+from leakgauge.data.sampling import fixed_size
 from leakgauge.data.splitting import split
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
@@ -86,7 +86,7 @@ def test_one_subject_cannot_be_split():
 def test_a_sample_has_its_size_its_lengths_and_its_names():
     records = [Record(f"{'name' if i % 20 == 0 else 'none'} {i}", str(i)) for i in range(9000)]
     settings = schema.SampleSettings(records=200, min_chars=9, named_share=0.5)
-    chosen = sample(Records(records), settings, 0, lambda text: text.startswith("name"))
+    chosen = fixed_size(Records(records), settings, 0, lambda text: text.startswith("name"))
     assert len(set(chosen)) == 200
     assert all(len(record.text) >= 9 for record in chosen)
     assert sum(record.text.startswith("name") for record in chosen) >= 100

@@ -20,14 +20,11 @@ def adapter(units, *settings, body=DISTILGPT2):
     ],
 )
 def test_the_papers_presets_and_a_rate_of_ones_own_keep_the_plain_recipe(preset, settings, expected):
-    assert defaults.recipe_name(load_config(preset, settings), DISTILGPT2, True) == expected
+    assert defaults.recipe_name(load_config(preset, settings), DISTILGPT2) == expected
 
 
-def test_an_older_folder_and_a_tiny_model_keep_it_too():
-    config = load_config("demo")
-    assert (
-        defaults.recipe_name(config, DISTILGPT2, False) == defaults.recipe_name(config, 64, True) == "plain"
-    )
+def test_a_tiny_model_keeps_it_too():
+    assert defaults.recipe_name(load_config("demo"), 64) == "plain"
 
 
 def test_the_rule_follows_n_epsilon_and_the_models_size():

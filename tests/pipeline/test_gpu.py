@@ -25,7 +25,7 @@ from support import (
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-PLAN = PrivacyPlan(units=4, batch_size=2, steps=4, clip_norm=0.5, noise_multiplier=2.0, delta=1e-3)
+PLAN = PrivacyPlan.of(units=4, batch_size=2, steps=4, clip_norm=0.5, noise_multiplier=2.0, delta=1e-3)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

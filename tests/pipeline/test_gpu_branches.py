@@ -1,6 +1,5 @@
 """The GPU's branches, taken on a CPU: the same results, in few kernels and with few waits."""
 
-from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -18,6 +17,7 @@ from support import (
     CPU,
     CPU_BF16,
     VOCABULARY,
+    changed,
     clipped_sum,
     clipped_sum_by_loop,
     language_model,
@@ -47,7 +47,7 @@ def test_units_that_share_a_row_are_clipped_apart(architecture, lora, hardware, 
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
 @pytest.mark.parametrize("each", [1, 3], ids=["records", "subjects"])
 def test_a_steps_kernels_do_not_grow_with_its_lengths_and_it_waits_once(each, dropout):
-    recipe = Recipe(replace(plan_of(1.0), clipping="automatic"), 0.01, dropout)
+    recipe = Recipe(changed(plan_of(1.0), clipping="automatic"), 0.01, dropout)
     trainer = TrainingStep(
         BookKeeping(prepare(tiny_network(context=80), recipe, CPU, True).network, 1.0, CPU_BF16), recipe
     )

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +17,16 @@ from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
 from leakgauge.runtime import distributed
-from support import CPU, UNITS, language_model, relative_error, tiny_network
+from support import CPU, UNITS, changed, language_model, relative_error, tiny_network
 
 # At this rate some batches are empty, and others leave one process with nothing to do.
-PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
+PLAN = PrivacyPlan.of(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
 
 
 def work(folder):
     outcome = {}
     for name, recipe in {
-        "private": Recipe(replace(PLAN, clipping="adaptive"), 0.01),
+        "private": Recipe(changed(PLAN, clipping="adaptive"), 0.01),
         "plain": Recipe(Shuffled(4, 3, 4), 1e-4),
     }.items():
         network = tiny_network()

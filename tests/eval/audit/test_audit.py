@@ -12,8 +12,8 @@ from leakgauge.eval.audit.game import Rules
 from leakgauge.pipeline.clipping import choice
 from leakgauge.pipeline.clipping.bookkeeping import BookKeeping
 from leakgauge.pipeline.clipping.interface import Clipper
+from leakgauge.pipeline.privacy.accounting import make_plan
 from leakgauge.pipeline.privacy.mechanism import Mechanism
-from leakgauge.pipeline.privacy.plan import make_plan
 from leakgauge.pipeline.training import audit_canaries
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
@@ -115,8 +115,8 @@ def malicious_dataset(rules):
     return auditing.bound(gradient_adversaries.malicious_dataset(rules, 40)[0], DELTA).epsilon_lower
 
 
-def in_a_crowd(rules, trainings=1600):
-    return auditing.bound(crowd.crowd(rules, EPSILON, trainings), DELTA).epsilon_lower
+def in_a_crowd(rules):
+    return auditing.bound(crowd.crowd(rules, EPSILON, 1600), DELTA).epsilon_lower
 
 
 def every_layer(rules):
@@ -149,7 +149,7 @@ def test_the_correct_step_is_not_refuted_and_is_as_noisy_as_it_claims(options):
     plan = (played := rules(**options)).plan
     whole, steps = gradient_adversaries.malicious_dataset(played, 40)
     assert 1.2 < auditing.bound(whole, DELTA).epsilon_lower < EPSILON
-    assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise_multiplier < 1
+    assert 0.8 < auditing.per_step(steps, plan).mu * plan.noise.multiplier < 1
 
 
 def test_fixed_batches_are_not_refuted_unless_their_noise_is_cut(monkeypatch):
@@ -158,12 +158,12 @@ def test_fixed_batches_are_not_refuted_unless_their_noise_is_cut(monkeypatch):
     assert auditing.bound(whole, DELTA).epsilon_lower < EPSILON
     drawn, others = steps.scores[steps.included], steps.scores[~steps.included]
     assert 0.8 < drawn.mean() - others.mean() < 1.05
-    assert others.std() == pytest.approx(plan.noise_multiplier, rel=0.01)
+    assert others.std() == pytest.approx(plan.noise.multiplier, rel=0.01)
     monkeypatch.setattr(Mechanism, "add_noise", lambda *_: None)
     assert auditing.bound(gradient_adversaries.malicious_dataset(played, 4)[0], DELTA).epsilon_lower > EPSILON
 
 
-@pytest.mark.parametrize("game", [every_layer, partial(in_a_crowd, trainings=800)], ids=["layers", "crowd"])
+@pytest.mark.parametrize("game", [every_layer, in_a_crowd])
 def test_the_correct_step_is_not_refuted_in_any_layer_or_in_a_crowd(game):
     assert game(rules()) < EPSILON
 

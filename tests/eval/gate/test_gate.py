@@ -10,8 +10,8 @@ from leakgauge.eval.gate.checks import decide
 from leakgauge.eval.gate.decision import Outcome
 from leakgauge.eval.metrics import statistics
 from leakgauge.eval.metrics.results import OneRun
+from leakgauge.pipeline.privacy.accounting import epsilon, make_plan
 from leakgauge.pipeline.privacy.guarantee import Total
-from leakgauge.pipeline.privacy.plan import make_plan
 
 
 @pytest.fixture(scope="module")
@@ -89,10 +89,10 @@ def test_an_unverified_a_refuted_and_an_overspent_epsilon_never_pass(results):
 
 def test_epsilon_is_held_at_the_policys_delta_and_never_at_one_above_1_over_n():
     plan = make_plan(1000, 100, 40, target_epsilon=2, delta=0.5)
-    loose = {"delta": 0.5, "epsilon": plan.epsilon(40), "noise_multiplier": plan.noise_multiplier}
+    loose = {"delta": 0.5, "epsilon": epsilon(plan), "plan": plan}
     results = results_of({"base": trials(), "dp": trials(privacy=PRIVACY.model_copy(update=loose))})
     for given, delta in (({}, 1e-3), ({"privacy.delta": 0.1}, 1e-3), ({"privacy.delta": 1e-6}, 1e-6)):
-        true = make_plan(1000, 100, 40, noise_multiplier=plan.noise_multiplier, delta=delta).epsilon(40)
+        true = epsilon(make_plan(1000, 100, 40, noise_multiplier=plan.noise.multiplier, delta=delta))
         under, over = (
             decision(results, "dp", given | {"privacy.epsilon": true + gap}) for gap in (-0.01, 0.01)
         )
@@ -127,7 +127,7 @@ def test_a_limit_on_membership_holds_for_the_strongest_attack():
     assert membership.attacks["error_zone"].auc.value == pytest.approx(0.82, abs=0.01)
     assert decision(results, "scrub", {"membership.auc": 0.9}).outcome == Outcome.FAIL
 
-    membership["auc"] = membership.attacks["error_zone"].auc  # as release 0.1.0 stored it
+    membership["auc"] = membership.attacks["error_zone"].auc  # as if it were the only attack
     stored = decision(results, "scrub", {"membership.auc": 0.9})
     assert (stored.outcome, "attacks_scrubbed.window_vote.auc is 0.95" in str(stored)) == (Outcome.FAIL, True)
 

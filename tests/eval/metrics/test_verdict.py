@@ -108,7 +108,7 @@ def plant(evidence, key):
 
 
 def test_a_model_with_no_leak_is_called_leaky_in_at_most_one_run_of_twenty():
-    models = [measure(model_with_no_leak(seed), SETTING) for seed in range(40)]
+    models = [measure(model_with_no_leak(seed), SETTING) for seed in range(60)]
     assert min(model.verdict.tests for model in models) > 45
     assert np.mean([model.verdict.outcome == "leaks" for model in models]) <= 0.05
     assert np.mean([model.membership.auc.value for model in models]) == pytest.approx(0.5, abs=0.025)

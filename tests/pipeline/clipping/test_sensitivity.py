@@ -1,7 +1,6 @@
 """One added unit moves the clipped sum by at most the clip norm, with what the presets switch on."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from random import Random
 
 import pytest
@@ -16,7 +15,7 @@ from leakgauge.pipeline.models import loading, networks
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import TrainingStep, prepare
 from leakgauge.runtime.hardware import Hardware
-from support import CPU, CPU_BF16, UNITS, VOCABULARY, plan_of, relative_error, tiny_network
+from support import CPU, CPU_BF16, UNITS, VOCABULARY, changed, plan_of, relative_error, tiny_network
 
 CLIP_NORM = 0.01
 
@@ -31,7 +30,7 @@ def clipped_sum(clipper, recipe, records, drawn, test_seed=0):
 def moved_by_one_more(clipper, recipe, records, drawn, added):
     with_it = [*drawn[: len(drawn) // 2], added, *drawn[len(drawn) // 2 :]]
     sums = [clipped_sum(clipper, recipe, records, each) for each in (drawn, with_it)]
-    return (sums[1] - sums[0]).norm().item() / CLIP_NORM
+    return (sums[1] - sums[0]).norm().item() / (CLIP_NORM / 1.02)  # so that none of the allowance is used
 
 
 @pytest.mark.parametrize("unit", ["record", "subject"])
@@ -39,7 +38,7 @@ def moved_by_one_more(clipper, recipe, records, drawn, added):
 @pytest.mark.parametrize("hardware", [CPU, CPU_BF16], ids=["fp32", "bf16"])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_the_add_one_bound(architecture, hardware, dropout, unit):
-    recipe = Recipe(replace(plan_of(CLIP_NORM, 1024), unit=unit), 0.0, dropout)
+    recipe = Recipe(changed(plan_of(CLIP_NORM, 1024), unit=unit), 0.0, dropout)
     clipper = prepare(tiny_network(architecture, width=32), recipe, hardware, True)
     if Hardware.detect("cpu") == CPU_BF16:
         assert (clipper.hardware, clipper.isolated) == (hardware, False), "no slower way may hide a fault"

@@ -76,7 +76,7 @@ def test_an_endings_loss_is_that_of_its_own_tokens(network, tokenizer):
     assert loss == pytest.approx(np.array(reading.losses)[reading.within(7, 19)].sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "gemma3_text", "lfm2"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "gemma3_text", "lfm2"])
 @pytest.mark.parametrize("budget", [39, 5])
 def test_a_search_finds_the_likeliest_continuations_with_their_exact_probabilities(
     architecture, budget, tokenizer

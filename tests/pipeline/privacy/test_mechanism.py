@@ -7,7 +7,7 @@ from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.noise import CPU_BLOCK, add_box_muller
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 
-PLAN = PrivacyPlan(units=50, batch_size=7, steps=1, clip_norm=0.5, noise_multiplier=3.0, delta=1e-5)
+PLAN = PrivacyPlan.of(units=50, batch_size=7, steps=1, clip_norm=0.5, noise_multiplier=3.0, delta=1e-5)
 
 
 def noise(mechanism, count):

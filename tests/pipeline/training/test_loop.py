@@ -15,9 +15,9 @@ from leakgauge.pipeline.training.checkpoint import Checkpoint
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.monitor import Monitor
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
-from support import ARCHITECTURES, CPU, UNITS, clipped_sum_by_loop, relative_error, tiny_network
+from support import ARCHITECTURES, CPU, UNITS, changed, clipped_sum_by_loop, relative_error, tiny_network
 
-PLAN = PrivacyPlan(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
+PLAN = PrivacyPlan.of(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
 PRIVATE, PLAIN = Recipe(PLAN, 0.01), Recipe(Shuffled(4, 3, 8), 0.01, dropout=0.1)
 
 
@@ -51,7 +51,7 @@ def test_the_loop_is_dp_sgd_as_the_textbook_has_it(fast):
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, PLAN.steps)
     for _ in range(PLAN.steps):
         batch = [UNITS[index] for index in mechanism.draw_batch()]
-        total = torch.zeros_like(weights(expected)) + clipped_sum_by_loop(expected, batch, 0.5)
+        total = torch.zeros_like(weights(expected)) + clipped_sum_by_loop(expected, batch, 0.5 / 1.02)
         mechanism.add_noise(total)
         for parameter, part in zip(parameters, total.split([p.numel() for p in parameters]), strict=True):
             parameter.grad = part.view_as(parameter) / PLAN.batch_size
@@ -65,7 +65,7 @@ def test_the_loop_is_dp_sgd_as_the_textbook_has_it(fast):
 
 def test_one_seed_repeats_plain_training_but_never_private_training():
     assert torch.equal(weights(trained(PLAIN)[0]), weights(trained(PLAIN)[0]))
-    every_unit = Recipe(replace(PLAN, batch_size=4), 0.01)  # so that the noise alone can differ
+    every_unit = Recipe(changed(PLAN, batch_size=4), 0.01)  # so that the noise alone can differ
     assert relative_error(weights(trained(every_unit)[0]), weights(trained(every_unit)[0])) > 0.01
 
 
@@ -84,7 +84,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
 
 
 def test_a_resumed_private_run_takes_only_the_remaining_steps_with_fresh_noise(tmp_path, monkeypatch):
-    recipe = Recipe(replace(PLAN, batch_size=4), 0.01)
+    recipe = Recipe(changed(PLAN, batch_size=4), 0.01)
     checkpoint, steps = interrupted(recipe, tmp_path), []
     monkeypatch.setattr(Mechanism, "draw_batch", lambda _: steps.append(1) or [0, 1, 2, 3])
     (first, history), (second, _) = (trained(recipe, checkpoint=checkpoint) for _ in range(2))
@@ -146,7 +146,7 @@ def test_pickled_weights_are_refused(tmp_path):
 
 
 def test_a_resumed_run_keeps_its_adapted_clip_norm(tmp_path):
-    every_unit = replace(PLAN, batch_size=4, clip_norm=0.01, noise_multiplier=1e-6, clipping="adaptive")
+    every_unit = changed(PLAN, batch_size=4, clip_norm=0.01, noise_multiplier=1e-6, clipping="adaptive")
     recipe = Recipe(every_unit, 0.01)
     _, history = trained(recipe, checkpoint=interrupted(recipe, tmp_path))
     assert history.clip_norm == pytest.approx(0.01 * math.exp(8 * 0.2 * 0.5), rel=1e-3)

@@ -1,7 +1,5 @@
 """The subject as the unit, and the options for clipping and noise."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -13,9 +11,9 @@ from leakgauge.pipeline.privacy.mechanism import Mechanism
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.recipe import Recipe
 from leakgauge.pipeline.training.step import TrainingStep
-from support import CPU, UNITS, per_unit, relative_error, tiny_network, unit_gradient
+from support import CPU, UNITS, changed, per_unit, relative_error, tiny_network, unit_gradient
 
-PLAN = PrivacyPlan(units=4, batch_size=4, steps=8, clip_norm=0.1, noise_multiplier=0.0, delta=1e-5)
+PLAN = PrivacyPlan.of(units=4, batch_size=4, steps=8, clip_norm=0.1, noise_multiplier=0.0, delta=1e-5)
 both_clippers = pytest.mark.parametrize("clipper", [BookKeeping, per_unit])
 records = st.lists(st.lists(st.integers(0, 6), min_size=2, max_size=12), min_size=1, max_size=2)
 
@@ -23,7 +21,7 @@ records = st.lists(st.lists(st.integers(0, 6), min_size=2, max_size=12), min_siz
 def trainer(clipper=BookKeeping, **changes):
     """The weights stand still, and without noise the gradient is the clipped sum over B."""
     return TrainingStep(
-        clipper(tiny_network(), PLAN.clip_norm, CPU), Recipe(replace(PLAN, **changes), 0.0), 0
+        clipper(tiny_network(), PLAN.noise.clip_norm, CPU), Recipe(changed(PLAN, **changes), 0.0), 0
     )
 
 
@@ -43,7 +41,7 @@ def test_adding_a_subject_with_all_their_records_moves_the_sum_by_the_clip_norm(
         )
         for n in (3, 4)
     )
-    assert 0.99 * PLAN.clip_norm < (with_them - without).norm() <= PLAN.clip_norm * (1 + 1e-4)
+    assert 0.99 < (with_them - without).norm() / (PLAN.noise.clip_norm / 1.02) <= 1 + 1e-4
 
 
 def test_subjects_are_sampled_whole_and_no_record_is_lost_to_the_cap():
@@ -56,7 +54,7 @@ def test_subjects_are_sampled_whole_and_no_record_is_lost_to_the_cap():
 @both_clippers
 def test_automatic_clipping_scales_every_gradient_to_just_under_the_norm(clipper):
     gradients = [unit_gradient(tiny_network(), unit) for unit in UNITS]
-    expected = sum(100 * gradient / (gradient.norm() + 0.01) for gradient in gradients)
+    expected = sum(100 / 1.02 * gradient / (gradient.norm() + 0.01) for gradient in gradients)
     assert (
         relative_error(summed(trainer(clipper, clipping="automatic", clip_norm=100), UNITS), expected) < 1e-4
     )
@@ -68,22 +66,22 @@ def test_an_adaptive_norm_settles_at_its_quantile(clipper):
     tracking = trainer(clipper, clipping="adaptive", clip_quantile=0.25, clip_norm=float(2 * norms[-1]))
     for _ in range(40):
         summed(tracking, UNITS)
-    assert 0.95 * norms[0] <= tracking.mechanism.clip_norm <= 1.05 * norms[1] < 2 * norms[-1]
+    assert 0.95 * norms[0] <= tracking.mechanism.unit_norm <= 1.05 * norms[1] < 2 * norms[-1]
 
 
 def test_the_counts_noise_and_the_gradients_together_are_worth_the_plans_sigma():
     """Each release adds (sensitivity / deviation)², and the two must add up to 1 / σ²."""
-    plan = replace(PLAN, clipping="adaptive", noise_multiplier=2.0, batch_size=1000, units=1000)
+    plan = changed(PLAN, clipping="adaptive", noise_multiplier=2.0, batch_size=1000, units=1000)
     mechanism = Mechanism(plan, 0)
     mechanism.add_noise(noise := torch.zeros(4_000_000))
-    counts = [np.log(mechanism.next_clip_norm(0) / plan.clip_norm) / 0.2 * 1000 for _ in range(20_000)]
-    worth = (plan.clip_norm / noise.std().item()) ** 2 + (0.5 / np.std(counts)) ** 2
+    counts = [np.log(mechanism.next_clip_norm(0) / plan.noise.clip_norm) / 0.2 * 1000 for _ in range(20_000)]
+    worth = (plan.noise.clip_norm / noise.std().item()) ** 2 + (0.5 / np.std(counts)) ** 2
     assert worth == pytest.approx(1 / 4, rel=0.005)
 
 
 def test_each_step_has_the_noise_that_the_accountant_counts():
     scheduled = trainer(noise_multiplier=2.0, noise_decay=0.25)
-    counted = [sigma for sigma, _, steps in scheduled.recipe.schedule.phases(8) for _ in range(steps)]
-    added = [summed(scheduled, 4 * [[]], step=step).std().item() / PLAN.clip_norm for step in range(8)]
+    counted = [sigma for sigma, steps in scheduled.recipe.schedule.stages for _ in range(steps)]
+    added = [summed(scheduled, 4 * [[]], step=step).std().item() / PLAN.noise.clip_norm for step in range(8)]
     assert added == pytest.approx(counted, rel=0.04)
     assert (counted[0], counted[-1]) == (2, 0.5)

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from leakgauge import api
-from leakgauge.data import splitting
+from leakgauge.data.prepared import Parts, Prepared
 from leakgauge.data.records import PERSON, Span
-from leakgauge.pipeline.preparation import tag_split
 from leakgauge.pipeline.run import open_run
+from leakgauge.pipeline.tagging import with_targets
 from support import SecondCapitalsDetector
 
 NAMES = {
@@ -32,6 +32,7 @@ def test_the_attacks_aim_at_a_name_without_its_title(labelled, tiny_config, tmp_
         tiny_config, [f"data.path={tmp_path / 'in.jsonl'}", f"output={tmp_path / 'run'}"]
     )
     with open_run(config) as run:
-        data = tag_split(run, splitting.whole(run.corpus.records), {}, run.base_lm(config.model).encoder)
+        whole = Prepared(run.corpus.records, Parts()).whole(None)
+        data = with_targets(run, whole, run.base_lm(config.model).encoder.template)
     found = {record.text[span.start : span.end] for record in data.split.train for span in record.spans}
     assert found == set(NAMES.values())

@@ -1,0 +1,93 @@
+"""A run's jobs: those that `finetune` is to do, those that it has done, and the one that `ship` adds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from leakgauge.configs.schema import Defence
+from leakgauge.data.prepared import Prepared
+from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline import migration, preparation, recipes, tagging
+from leakgauge.pipeline.independence import require_independent
+from leakgauge.pipeline.jobs import Job, Slot
+from leakgauge.pipeline.manifest import Manifest
+from leakgauge.pipeline.run import Run
+
+
+def plan_jobs(run: Run) -> list[Job]:
+    """Settings that can't work are refused here, before anything is tagged or trained."""
+    migration.convert(run)
+    slots = [Slot(run, defence) for defence in recipes.defences_of(run.config)]
+    data, is_masked = preparation.split_records(run)
+    planned = {slot: recipes.plan_recipe(run, slot.defence, data) for slot in slots if not slot.as_asked}
+    for slot in slots:
+        slot.base_lm.require_loadable()
+        _require_replies(slot, data)
+    if not is_masked:
+        data = preparation.masked_and_kept(run, data)
+    return [
+        _as_done(slot, data)
+        or Job(slot, data, *planned.get(slot) or recipes.plan_recipe(run, slot.defence, data))
+        for slot in slots
+    ]
+
+
+def finished_jobs(run: Run, defences: Sequence[Defence]) -> list[tuple[Job, Manifest]]:
+    """As their manifests have them. Nothing is split or planned."""
+    migration.convert(run)
+    slots = [Slot(run, defence) for defence in defences]
+    for slot in slots:
+        if not slot.as_asked:
+            raise _not_trained(slot)
+    if not (found := preparation.stored(run)):
+        raise LeakgaugeError(f"{run.folder.records} is missing or damaged. Run `leakgauge finetune` again.")
+    data = found[0] if found[1] else tagging.with_masks(run, found[0])
+    finished = []
+    for slot in slots:
+        if not ((job := _as_done(slot, data)) and job.trained):
+            raise _not_trained(slot)
+        finished.append((job, job.trained))
+    return finished
+
+
+def job_on_all_data(measured: Job, manifest: Manifest) -> Job:
+    """The measured model's recipe on all the records, without canaries."""
+    run, defence = measured.slot.run, measured.slot.defence
+    require_independent(run, defence, on_all_data=True)
+    slot, data, chosen = (
+        Slot(run, defence, True),
+        measured.data.whole(measured.unit),
+        manifest.hyperparameters,
+    )
+    if done := _as_done(slot, data):
+        return done
+    if measured.validation:  # no record is left to stop on
+        schedule = manifest.recipe.schedule
+        chosen = replace(chosen, epochs=manifest.history.steps * schedule.batch_size / schedule.units)
+    units = recipes.count_units(data.split.train, measured.unit)
+    return Job(
+        slot,
+        data,
+        chosen,
+        recipes.resized(manifest.recipe, chosen, units, recipes.delta_for(run, slot.config, units)),
+    )
+
+
+def _as_done(slot: Slot, data: Prepared) -> Job | None:
+    """The job that made the slot's model, if that was asked for as this one is and had these records."""
+    manifest = slot.as_asked
+    job = Job(slot, data, manifest.hyperparameters, manifest.recipe) if manifest else None
+    return job if job and job.trained else None
+
+
+def _not_trained(slot: Slot) -> LeakgaugeError:
+    return LeakgaugeError(
+        f"{slot.model_path} is missing, has changed, or was trained on other data or settings. Run "
+        "`leakgauge finetune` with these same settings first."
+    )
+
+
+def _require_replies(slot: Slot, data: Prepared) -> None:
+    """A model that was trained on nothing would look private."""
+    unit = slot.base_lm.encoder.unit
+    if slot.config.train.turns == "assistant" and not any(unit(record.text) for record in data.split.train):
+        raise LeakgaugeError("No chat has an assistant's turn to train on. Set train.turns=all.")
