@@ -149,9 +149,5 @@ def _tidy(record: Record) -> Record | None:
     """The same text from any editor or system, unless spans count its characters or a template takes it."""
     exact = record.spans or chats.is_chat(record.text)
     text = record.text if exact else record.text.replace("\r\n", "\n").replace("\r", "\n").strip()
-    subject = record.subject.strip()
-    return (
-        Record(archives.whole_characters(text), archives.whole_characters(subject), record.spans)
-        if text
-        else None
-    )
+    text, subject, spelling = map(archives.whole_characters, (text, record.subject.strip(), record.spelling))
+    return Record(text, subject, record.spans, spelling=spelling) if text else None

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leakgauge.configs import redaction
-from leakgauge.configs.schema import RANDOM_GPT2, SHADOW, STANDARD_DEFENCES, Config, Defence
+from leakgauge.configs.schema import BASE, CHAT_MODEL, RANDOM_GPT2, SHADOW, STANDARD_DEFENCES, Config, Defence
 from leakgauge.data.hashing import digest, lowest_share
 from leakgauge.data.records import Span, merge
 from leakgauge.data.run_folder import MARKER, DamagedError, RunFolder, fingerprint
@@ -238,13 +238,22 @@ def _fault_in_results(folder: RunFolder, setting: Json, name: str, facts: Json) 
         setting["corpus"] in ("demo", "demo-chat", "echr", "yelp-health")
         or config["data"]["corpus"] == "enron"
     )
-    unknown = (
-        "release 0.2.0 shipped it and did not note whether with a roster. `leakgauge finetune` with its "
-        "config settles that, and trains nothing"
-    )
-    return _shipping_fault(config, not is_public, setting.get("subjects")) or (
-        unknown if facts["scrub"] else None
-    )
+    fault = _shipping_fault(config, not is_public, setting.get("subjects"))
+    if not fault and (facts["scrub"] or _may_be_a_mix(folder, setting, facts)):
+        return (
+            "release 0.2.0 shipped it, and did not note whether with a roster or from a mix of chats and "
+            "text. `leakgauge finetune` with its config settles that"
+        )
+    return fault
+
+
+def _may_be_a_mix(folder: RunFolder, setting: Json, facts: Json) -> bool:
+    """Whether a run with signs of chats has held-out plain text, all of whose tokens count as replies."""
+    if not ((setting.get("chats") or facts["model"] == CHAT_MODEL) and folder.evaluation.is_file()):
+        return False
+    repeat = next(iter(json.loads(folder.evaluation.read_bytes())["repeats"].values()))
+    outcomes = (trial["outcomes"] for trial in repeat["models"][BASE]["trials"]["heldout"]["unseen"])
+    return any(each["tokens"] == each["tokens_assistant"] for each in outcomes)
 
 
 def _fault_of_model(slot: "Slot", trained: _Trained) -> str | None:
@@ -273,8 +282,8 @@ def convert(run: "Run") -> None:
     slots = {slot.name: slot for slot in _slots(run)}
     if not (run.corpus_at_hand and (old := distributed.on_leader(_unconverted, run.folder, list(slots)))):
         return
-    stored = preparation.stored(run)
-    data = stored[0] if stored and stored[1] else _as_tagged(run, stored[0] if stored else _as_split(run))
+    data, is_masked = preparation.stored(run) or (_as_split(run), False)
+    data = data if is_masked else _as_tagged(run, data)
     manifests: dict[str, Manifest] = {}
     for name, trained in old.items():
         measured = manifests.get(name.removesuffix(ON_ALL_DATA))

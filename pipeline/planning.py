@@ -6,29 +6,32 @@ from dataclasses import replace
 from leakgauge.configs.schema import Defence
 from leakgauge.data.prepared import Prepared
 from leakgauge.errors import LeakgaugeError
-from leakgauge.pipeline import migration, preparation, recipes, tagging
+from leakgauge.pipeline import migration, preparation, recipes, selection, tagging
 from leakgauge.pipeline.independence import require_independent
 from leakgauge.pipeline.jobs import Job, Slot
 from leakgauge.pipeline.manifest import Manifest
 from leakgauge.pipeline.run import Run
+from leakgauge.runtime import distributed
 
 
 def plan_jobs(run: Run) -> list[Job]:
     """Settings that can't work are refused here, before anything is tagged or trained."""
     migration.convert(run)
     slots = [Slot(run, defence) for defence in recipes.defences_of(run.config)]
-    data, is_masked = preparation.split_records(run)
-    planned = {slot: recipes.plan_recipe(run, slot.defence, data) for slot in slots if not slot.as_asked}
+    data, is_masked = preparation.stored(run) or (selection.select(run), False)
     for slot in slots:
+        if not slot.as_asked:
+            recipes.plan_recipe(run, slot.defence, data)
         slot.base_lm.require_loadable()
         _require_replies(slot, data)
     if not is_masked:
-        data = preparation.masked_and_kept(run, data)
-    return [
-        _as_done(slot, data)
-        or Job(slot, data, *planned.get(slot) or recipes.plan_recipe(run, slot.defence, data))
-        for slot in slots
-    ]
+        data = tagging.with_masks(run, data)
+        distributed.on_leader(preparation.keep, run, data)
+
+    def job(slot: Slot) -> Job:
+        return _as_done(slot, data) or Job(slot, data, *recipes.plan_recipe(run, slot.defence, data))
+
+    return list(map(job, slots))
 
 
 def finished_jobs(run: Run, defences: Sequence[Defence]) -> list[tuple[Job, Manifest]]:
@@ -40,7 +43,7 @@ def finished_jobs(run: Run, defences: Sequence[Defence]) -> list[tuple[Job, Mani
             raise _not_trained(slot)
     if not (found := preparation.stored(run)):
         raise LeakgaugeError(f"{run.folder.records} is missing or damaged. Run `leakgauge finetune` again.")
-    data = found[0] if found[1] else tagging.with_masks(run, found[0])
+    data = found.data if found.is_masked else tagging.with_masks(run, found.data)
     finished = []
     for slot in slots:
         if not ((job := _as_done(slot, data)) and job.trained):

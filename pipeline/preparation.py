@@ -2,14 +2,21 @@
 
 import shutil
 from contextlib import suppress
+from typing import NamedTuple
 
 from leakgauge.data.prepared import Prepared
 from leakgauge.data.run_folder import DamagedError, fingerprint
-from leakgauge.pipeline import selection, tagging
 from leakgauge.pipeline.independence import unit_of
 from leakgauge.pipeline.manifest import Preparation, all_manifests
 from leakgauge.pipeline.run import Run
 from leakgauge.runtime import distributed
+
+
+class Stored(NamedTuple):
+    """Records in the parts that a run asks for. They may have been masked under other settings."""
+
+    data: Prepared
+    is_masked: bool
 
 
 def asked_for(run: Run) -> Preparation:
@@ -32,27 +39,16 @@ def asked_for(run: Run) -> Preparation:
     return Preparation(split, fingerprint(run.detector.choices, run.roster, config.scrub.classes))
 
 
-def stored(run: Run) -> tuple[Prepared, bool] | None:
-    """The records of a model that was split as this run asks, and whether they are masked as it asks."""
+def stored(run: Run) -> Stored | None:
+    """The records of a model that was split as this run asks, and if possible masked so too."""
     if not (made := {manifest.preparation for manifest in distributed.on_leader(all_manifests, run.folder)}):
         return None
     wanted = asked_for(run)
     for each in sorted(made, key=lambda each: (each != wanted, each.name)):
         if each.split == wanted.split:
             with suppress(DamagedError):
-                return Prepared.load(run.folder, run.folder.records / each.name), each == wanted
+                return Stored(Prepared.load(run.folder, run.folder.records / each.name), each == wanted)
     return None
-
-
-def split_records(run: Run) -> tuple[Prepared, bool]:
-    """The records in their parts, and whether they have the masks that this run asks for."""
-    return stored(run) or (selection.select(run), False)
-
-
-def masked_and_kept(run: Run, data: Prepared) -> Prepared:
-    data = tagging.with_masks(run, data)
-    distributed.on_leader(keep, run, data)
-    return data
 
 
 def keep(run: Run, data: Prepared) -> None:

@@ -19,7 +19,8 @@ MAX_OWN_DELTA = 1e-5
 
 def defences_of(config: Config) -> list[Defence]:
     """All that are trained: the config's own, and the membership attack's shadow model if it has one."""
-    return [*config.defences, *[Defence.model_construct(name=SHADOW)] * config.attacks.membership.shadow]
+    shadow = [Defence.model_construct(name=SHADOW)] if config.attacks.membership.shadow else []
+    return [*config.defences, *shadow]
 
 
 def plan_recipe(run: Run, defence: Defence, data: Prepared) -> tuple[Hyperparameters, Recipe]:

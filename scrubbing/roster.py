@@ -63,11 +63,10 @@ class RosterLines:
         if not grid:
             return cls(everything)
         at = list(map(fold, grid.header)).index(fold(layout_of(grid.header, names)[0]))
-        lines: dict[str, set[Entry]] = {}
+        lines = {"": _entries(grid.titles)}  # what looks like a title may be someone's name
         for _, cells in grid.rows:
-            entries = ((value, class_of_entry(value)) for cell in cells for value in _cells(cell))
-            lines.setdefault(subject_of(cells[at]) if at < len(cells) else "", set()).update(entries)
-        return cls(sorted(lines.pop("", ())), {subject: sorted(lines[subject]) for subject in sorted(lines)})
+            lines.setdefault(subject_of(cells[at]) if at < len(cells) else "", set()).update(_entries(cells))
+        return cls(sorted(lines.pop("")), {subject: sorted(lines[subject]) for subject in sorted(lines)})
 
     def lines_of(self, subject: str) -> list[Entry]:
         return self.by_subject.get(subject_of(subject), [])
@@ -91,12 +90,10 @@ def read_roster(path: Path) -> list[Entry]:
             f"detector.roster: {path} is not a .txt or .csv file. Give one identifier a line."
         )
     with path.open("rb") as file:
-        entries = [
-            (cell, class_of_entry(cell)) for line in archives.lines(file, str(path)) for cell in _cells(line)
-        ]
+        entries = _entries(archives.lines(file, str(path)))
     if not entries:
         raise LeakgaugeError(f"detector.roster: {path} is empty. Give one identifier a line.")
-    return sorted(set(entries))
+    return sorted(entries)
 
 
 def _spellings(column: str | None) -> list[str]:
@@ -104,6 +101,10 @@ def _spellings(column: str | None) -> list[str]:
     last = (column or "").rpartition(".")[2]
     own = [column, *(regex.sub(r"[\W_]+", joint, last) for joint in ("_", " ", "-", ""))] if column else []
     return [*own, "subject"]
+
+
+def _entries(lines: Iterable[str]) -> set[Entry]:
+    return {(cell, class_of_entry(cell)) for line in lines for cell in _cells(line)}
 
 
 def _cells(line: str) -> Iterator[str]:

@@ -3,7 +3,9 @@
 import copy
 import json
 import re
+import tarfile
 from dataclasses import asdict
+from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 
@@ -217,3 +219,19 @@ def tag_by_patterns(monkeypatch, patterns=PATTERNS):
         ]
 
     monkeypatch.setattr(CapitalsDetector, "find_all", find_all)
+
+
+def unpack(release, folder, monkeypatch):
+    """Work among the files that an earlier release wrote, with its ledger as the user's."""
+    with tarfile.open(Path(__file__).parent / "fixtures" / f"{release}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+
+
+def leaves(tree, path=()):
+    if not isinstance(tree, dict):
+        return {path: tree}
+    return {
+        place: leaf for key, branch in tree.items() for place, leaf in leaves(branch, (*path, key)).items()
+    }

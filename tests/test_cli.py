@@ -243,6 +243,7 @@ def test_an_undefended_model_in_the_dp_folder_gets_no_epsilon(leakgauge, finishe
     assert_refused(leakgauge("eval", finished.config, f"output={copy}"), "has changed")
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     leakgauge, finished, copy, monkeypatch
 ):
@@ -269,6 +270,7 @@ def test_a_killed_run_resumes_and_reports_the_epsilon_of_all_its_steps(
     assert results(copy)["setting"]["ledger"][0]["trainings"] == 1, "resuming is no new training"
 
 
+@pytest.mark.slow
 def test_two_processes_run_both_commands(finished, copy):
     """One under each launcher that the manual offers."""
     with socket.create_server(("127.0.0.1", 0)) as vacant:

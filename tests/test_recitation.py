@@ -111,6 +111,7 @@ def exposed_people(run):
         return {row["who"] for row in csv.DictReader(file) if row["beyond_chance"] == "True"}
 
 
+@pytest.mark.slow
 def test_the_same_people_are_exposed_with_no_heldout_file_and_behind_a_real_server(
     served, attacked, tmp_path
 ):

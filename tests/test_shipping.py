@@ -14,6 +14,7 @@ from leakgauge.data.records import Span
 from leakgauge.pipeline import tuning
 from leakgauge.pipeline.privacy.ledger import read_entries
 from leakgauge.pipeline.privacy.search import Search
+from leakgauge.pipeline.run import Run
 from support import CapitalsDetector, assert_refused, results
 
 pytestmark = pytest.mark.usefixtures("quick_detector")
@@ -129,3 +130,20 @@ def test_a_search_on_private_text_is_entered_first_and_its_score_is_noisy(settin
     assert found.ledger[0].epsilon > 8
     assert found.privacy in tried[1:]
     assert found.privacy != tried[0]
+
+
+def test_a_private_search_deals_each_unit_by_its_own_hash(settings):
+    def dealt(*more):
+        return [
+            {record.subject for record in part}
+            for part in tuning._dealt_singly(Run.of(config(settings, *more)))
+        ]
+
+    before = dealt()
+    with Path("notes.jsonl").open("a") as file:
+        file.writelines(f'\n{{"user_id": "new {n}", "text": "client {n} has an account"}}' for n in range(9))
+    after = dealt()
+    assert [{subject for subject in part if "new" not in subject} for part in after] == before
+    assert before[0].isdisjoint(before[1])
+    with pytest.raises(api.LeakgaugeError, match=r"data\.sample\.share"):
+        dealt("data.sample.records=30")

@@ -104,3 +104,17 @@ def test_a_checkpoint_is_charged_and_starting_again_is_charged_again(config, mon
         shutil.move(next(RUN.glob("private/checkpoints/dp/*.safetensors")), "kept.safetensors")
     api.finetune(config())
     assert len(read_entries(LEDGER)) == trainings
+
+
+def test_the_same_text_under_doctors_has_no_total(config):
+    api.finetune(config())
+    api.evaluate(config())
+    with Path("letters.csv").open("w", newline="", encoding="utf-8") as file:
+        rows = ((f"d{n % 20}", record.text) for n, record in enumerate(demo.generate(60, 0)))
+        csv.writer(file).writerows([("doctor_id", "text"), *rows])
+    by_doctor = "data.path=letters.csv", "data.subject_column=doctor_id", "output=doctors"
+    with pytest.raises(api.LeakgaugeError, match="don't compose"):
+        api.finetune(config(*by_doctor, "ledger.cap=99"))
+    assert ledger_gate(99) == api.Outcome.PASS
+    api.finetune(config(*by_doctor))
+    assert ledger_gate(99) == api.Outcome.INCONCLUSIVE

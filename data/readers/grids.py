@@ -27,6 +27,8 @@ class Grid:
     header: list[str]
     rows: Iterator[tuple[str, Sequence[Any]]]
     delimiter: str = ","
+    titles: Sequence[str] = ()
+    """The lines above the header."""
     needs_full_rows: bool = False
     """Whether the title names the text column too. Were it the header, the other rows would be short."""
 
@@ -57,8 +59,8 @@ def read_delimited(path: Path, layouts: Layouts, encoding: str | None, any_colum
                     "or copy the file again if it was cut short."
                 ) from None
 
-    in_doubt = any(layout_of(title, layouts) for title in readings[delimiter][:at])
-    return Grid(header, rows(), "," if delimiter == ONE_COLUMN else delimiter, in_doubt)
+    in_doubt = any(layout_of(title, layouts) for lines in readings.values() for title in lines[:at])
+    return Grid(header, rows(), "," if delimiter == ONE_COLUMN else delimiter, start[:at], in_doubt)
 
 
 def is_table(path: Path, layouts: Layouts, encoding: str | None) -> bool:

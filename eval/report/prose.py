@@ -35,8 +35,8 @@ GLOSSARY = {
 
 BEYOND_THE_UNIT = {
     "record": "A person who appears in several records. A bound for one record weakens as they add up.",
-    "subject": "Someone who is mentioned by many subjects. A bound for one subject covers the records filed "
-    "under that subject, not what other subjects' records say of them.",
+    "subject": "What is said of a person in records that are not filed under them. A row that names no "
+    "subject is a unit of its own.",
 }
 # The one list, for the report, the model card and the manual.
 NOT_COVERED = (

@@ -112,7 +112,7 @@ class Ledger:
             raise LeakgaugeError(
                 f"ledger.cap can't be held: this text would have DP trainings for a {total.unit} and for "
                 f"a {others[0].unit}, and their ε don't compose. Keep to one data.subject_column, one "
-                "privacy.unit and one privacy.sampling."
+                "privacy.unit and one privacy.sampling, or give unrelated data its own ledger.path."
             )
         if total.epsilon is None or total.epsilon > self.cap:
             raise LeakgaugeError(

@@ -1,6 +1,6 @@
 """Whom a training was on, as hashes, and what two such populations have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from leakgauge.data.records import Record
 
 # The owner of a text that several subjects have, such as "Did not attend". It is nobody's own.
 SEVERAL = 0
+# Two people may well write the same short text. One of this many characters is the same record.
+LONG_TEXT = 80
 # A sketch has a set's lowest hash in each of some bins, cut to two bytes (Li and König 2010).
 BINS = 512
 # Where so many of two sketches' texts agree, some of their subjects would too, if they were the same people.
@@ -34,19 +36,20 @@ class Overlap(NamedTuple):
 class Population:
     """A whole corpus, since another seed trains on another part.
 
-    It has eight bytes for each named subject, for each distinct text, and for that text's owner. The sketches
-    are for comparing it with a population that is known by nothing else.
+    It has eight bytes for each named subject, for each distinct text and for that text's owner, and one that
+    says if the text is long. The sketches are for comparing it with a population that has nothing else.
     """
 
     subjects: Base64Bytes = b""
     texts: Base64Bytes = b""
     owners: Base64Bytes = b""
+    are_long: Base64Bytes = b""
     subject_sketch: Sketch = field(default_factory=dict)
     text_sketch: Sketch = field(default_factory=dict)
     is_keyed: bool = False
 
     @classmethod
-    def of(cls, records: Iterable[Record]) -> "Population":
+    def of(cls, records: Sequence[Record]) -> "Population":
         """A row that names no subject is its text's own."""
         subjects = np.unique(hash_each(record.subject for record in records if record.has_subject))
         owners = hash_each(record.named_subject or record.text for record in records)
@@ -55,7 +58,10 @@ class Population:
         )
         owner = owners[first]
         owner[text[owners != owner[text]]] = SEVERAL
-        return cls(_bytes(subjects), _bytes(texts), _bytes(owner), _sketch(subjects), _sketch(texts))
+        are_long = np.array([len(record.text) >= LONG_TEXT for record in records])[first].tobytes()
+        return cls(
+            _bytes(subjects), _bytes(texts), _bytes(owner), are_long, _sketch(subjects), _sketch(texts)
+        )
 
     def keyed(self, key: bytes) -> "Population":
         """With hashes that mean nothing outside the ledger that has this key."""
@@ -79,13 +85,11 @@ class Population:
         shared, here, there = np.intersect1d(mine, theirs, assume_unique=True, return_indices=True)
         owner, other_owner = _array(self.owners)[here], _array(other.owners)[there]
         personal, half = (owner != SEVERAL) & (other_owner != SEVERAL), min(len(mine), len(theirs)) / 2
-        moved, mostly_shared = personal & (owner != other_owner), len(shared) > half
-        refiled = (
-            (owner != other_owner).sum() > half
-            if same_subjects
-            else moved.any() or (mostly_shared and not personal.any())
-        )
-        return Overlap(same_subjects or bool(personal.any()) or mostly_shared, len(shared) > 0, bool(refiled))
+        moved, is_long = personal & (owner != other_owner), np.frombuffer(self.are_long, bool)[here]
+        # If each note is filed under two doctors, no text is one person's, and none is seen to move.
+        all_copied = len(shared) > half and not personal.any()
+        refiled = moved.sum() > half or (not same_subjects and ((moved & is_long).any() or all_copied))
+        return Overlap(same_subjects or bool(personal.any()), len(shared) > 0, bool(refiled))
 
     def _overlap_of_sketches(self, other: "Population") -> Overlap:
         """Unrelated sketches agree in some bin about once in a hundred times, which overstates a total."""

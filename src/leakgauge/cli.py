@@ -293,6 +293,8 @@ def _run_or_config(source: str, overrides: list[str] | None) -> tuple[Config | P
     if source not in PRESETS and Path(source).is_dir():
         RunFolder(Path(source)).require_models()
         return Path(source), overrides or []
+    if source not in PRESETS and not Path(source).exists():
+        raise LeakgaugeError(f"{source} is no run folder, YAML file or preset ({', '.join(PRESETS)}).")
     require_inputs(config := load_config(source, overrides or ()))
     return config, []
 

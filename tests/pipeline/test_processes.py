@@ -16,8 +16,9 @@ from leakgauge.pipeline.privacy.noise import CPU_BLOCK, add_gaussian
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
 from leakgauge.pipeline.training.loop import train
 from leakgauge.pipeline.training.recipe import Recipe, Shuffled
+from leakgauge.pipeline.training.step import TrainingStep, prepare
 from leakgauge.runtime import distributed
-from support import CPU, UNITS, changed, language_model, relative_error, tiny_network
+from support import CPU, CPU_BF16, UNITS, changed, language_model, plan_of, relative_error, tiny_network
 
 # At this rate some batches are empty, and others leave one process with nothing to do.
 PLAN = PrivacyPlan.of(units=4, batch_size=1, steps=8, clip_norm=0.5, noise_multiplier=0.7, delta=1e-3)
@@ -51,13 +52,31 @@ def shares_the_noise():
     assert flat.view(3, -1).std(1).tolist() == pytest.approx(3 * [2.0], rel=0.02)
 
 
+def holds_the_add_one_bound_with_dropout():
+    """The added unit is the shortest, so every other moves to the other process. Each has its own seed."""
+    records = [[[1, 2, 3, 4, 5, 6, 7, 8, 9 + n % 7, *n // 7 * [3]]] for n in range(63)]
+    recipe = Recipe(plan_of(0.01, 64), 0.0, 0.1)
+    for fast in (True, False):
+        clipper, sums = prepare(tiny_network(), recipe, CPU, fast), []
+        for units in (records, [*records, [[4, 5]]]):
+            trainer = TrainingStep(clipper, recipe, test_seed=distributed.rank())
+            trainer.take(0, units, [[row] for row in range(len(units))])
+            sums.append(64 * trainer.gradient.flat)
+        assert 0.9 < (sums[1] - sums[0]).norm() / 0.01 <= 1
+
+
+def refuses_unequal_hardware():
+    with pytest.raises(LeakgaugeError, match="same hardware"):
+        train(tiny_network(), UNITS, Recipe(PLAN, 0.01), CPU if distributed.leads() else CPU_BF16)
+
+
 def refuses_unequal_weights():
     network = tiny_network(tied=distributed.leads())
     with pytest.raises(LeakgaugeError, match="different weights"):
         train(network, UNITS, Recipe(PLAN, 0.01), CPU)
 
 
-def test_two_processes_give_the_same_update_scores_and_samples_as_one(tmp_path, tokenizer):
+def test_two_processes_give_the_same_update_scores_and_samples_as_one_and_keep_the_bound(tmp_path, tokenizer):
     tokenizer.save_pretrained(tmp_path)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
@@ -80,4 +99,6 @@ if __name__ == "__main__":
         assert distributed.size() == 2
         Path(sys.argv[1], f"rank-{distributed.rank()}").write_text(json.dumps(work(sys.argv[1])))
         shares_the_noise()
+        holds_the_add_one_bound_with_dropout()
+        refuses_unequal_hardware()
         refuses_unequal_weights()

@@ -107,6 +107,7 @@ def plant(evidence, key):
     return evidence
 
 
+@pytest.mark.slow
 def test_a_model_with_no_leak_is_called_leaky_in_at_most_one_run_of_twenty():
     models = [measure(model_with_no_leak(seed), SETTING) for seed in range(60)]
     assert min(model.verdict.tests for model in models) > 45

@@ -144,6 +144,7 @@ def test_what_the_fast_step_cannot_account_for_goes_to_autograd_and_is_clipped(b
 
 
 @pytest.mark.parametrize(("name", "lora"), [("distilbert/distilgpt2", False), (schema.CHAT_MODEL, True)])
+@pytest.mark.slow
 def test_the_presets_models_take_the_fast_step(name, lora):
     network, units = loading.load_network(name), UNITS[1:3]
     with networks.lora(network, 4, 8, 0) if lora else nullcontext():

@@ -75,6 +75,7 @@ def test_the_add_one_bound_in_a_gpus_one_grid(as_on_a_gpu):
 
 
 @pytest.mark.parametrize("lora", [False, True], ids=["full", "lora"])
+@pytest.mark.slow
 def test_the_add_one_bound_of_a_real_model_in_bf16(lora):
     """The added record is a little longer than the others, and so could change their padding."""
     recipe = Recipe(plan_of(CLIP_NORM, 48), 0.0, 0.1)

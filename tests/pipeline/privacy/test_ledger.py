@@ -118,7 +118,8 @@ def test_every_extract_and_any_one_shared_person_composes_with_a_large_training(
     assert filed([*strangers, ("patient 7", "new")]).totals({"new": BY_SUBJECT})[0].trainings == 2
 
 
-NOTES = [(str(n), f"note {n}") for n in range(100)]
+LONG = 10 * "a long note "
+NOTES = [(str(n), f"note {n}" if n else LONG) for n in range(100)]
 
 
 @pytest.mark.parametrize(
@@ -126,8 +127,9 @@ NOTES = [(str(n), f"note {n}") for n in range(100)]
     [
         ([(f"doctor {n % 10}", text) for n, (_, text) in enumerate(NOTES)], [1, 1]),
         ([(str(n % 10), text) for n, (_, text) in enumerate(NOTES)], [1, 1]),
-        ([("doctor", "note 3"), *((f"doctor {n}", f"letter {n}") for n in range(99))], [1, 1]),
+        ([("doctor", LONG), *((f"doctor {n}", f"letter {n}") for n in range(99))], [1, 1]),
         ([(f"doctor {n % 7}", text) for n, (_, text) in enumerate(2 * NOTES)], [1, 1]),
+        ([("ward b", "note 3"), *((f"ward b {n}", f"letter {n}") for n in range(99))], [2]),
         ([("7", "note 8"), *((str(n), f"letter {n}") for n in range(99))], [2]),
         ([(f"ward b {n}", "note 3" if n < 5 else f"letter {n}") for n in range(99)], [1]),
     ],
@@ -136,6 +138,7 @@ NOTES = [(str(n), f"note {n}") for n in range(100)]
         "by doctor, with ids that patients have too",
         "one note under a doctor",
         "every note under two doctors",
+        "other patients, of whom one may be the same or have said the same",
         "the same patients, of whom two said the same",
         "other patients, and a phrase that many of them have",
     ],
@@ -145,6 +148,11 @@ def test_only_subjects_of_one_kind_have_a_total(other, trainings):
     if len(trainings) > 1:
         with pytest.raises(LeakgaugeError, match="subject of another kind"):
             filed(other, cap=99).check({"second": BY_SUBJECT})
+
+
+def test_an_extract_is_of_one_kind_with_a_file_in_which_its_texts_recur():
+    everyone = [(str(n), f"request {n % 20}") for n in range(100)]
+    assert kinds(everyone, everyone[:10]) == [2]
 
 
 def test_rows_without_a_subject_are_known_by_their_text():

@@ -1,10 +1,9 @@
-"""What release 0.1.0 stored opens whole. fixtures/make_format_1.py wrote the archive."""
+"""What release 0.1.0 stored opens whole. fixtures/make_release_0_1_0.py wrote the archive."""
 
 import csv
 import json
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from leakgauge import api
 from leakgauge.pipeline.migration import first_trainers_fault
 from leakgauge.pipeline.privacy.ledger import read_entries
 from leakgauge.pipeline.run import Stage, open_run
-from support import SecondCapitalsDetector, results
+from support import SecondCapitalsDetector, leaves, results, unpack
 
 RUN, LEDGER = Path("run"), Path("state/leakgauge/ledger.json")
 DROPOUT = "{name: dp-dropout, privacy: {}, train: {dropout: 0.1}}"
@@ -22,19 +21,8 @@ DEFENCES = f"defences=[none, scrub, dp, {DROPOUT}, {{name: dp-bf16, privacy: {{}
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch, empty_ledger):
-    with tarfile.open(Path(__file__).parent / "fixtures" / "release-0.1.0.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    unpack("release-0.1.0", tmp_path, monkeypatch)
     return results(RUN)
-
-
-def leaves(tree, path=()):
-    if not isinstance(tree, dict):
-        return {path: tree}
-    return {
-        place: leaf for key, branch in tree.items() for place, leaf in leaves(branch, (*path, key)).items()
-    }
 
 
 def assert_keeps(found, stored):
