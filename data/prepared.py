@@ -32,6 +32,8 @@ class Parts:
     repeats: list[int] = field(default_factory=list)
     """What `data.deduplicate` drops where the subject is DP's unit."""
     skipped: dict[str, int] = field(default_factory=dict)
+    masks_follow_parts: bool = False
+    """Whether records in different parts may have been masked by different versions of the scrubber."""
 
 
 @dataclass(frozen=True)

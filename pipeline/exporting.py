@@ -38,7 +38,8 @@ def split(config: Config, to: str | Path, defence: str = "none", on_all_data: bo
         select = selection.unsplit if on_all_data else selection.select
         data, is_masked = preparation.stored(run) or (select(run), False)
         data = tagging.with_masks(run, data) if style and not is_masked else data
-        parts = {TRAIN: (data.whole(unit) if on_all_data else data).training(unit)}
+        data = preparation.for_shipping(run, data, unit, style) if on_all_data else data
+        parts = {TRAIN: data.training(unit)}
         if not on_all_data:
             parts[HELDOUT] = data.records.select(sorted(data.parts.heldout + data.parts.control))
 

@@ -47,8 +47,8 @@ def require_independent(run: Run, defence: Defence, on_all_data: bool = False) -
         raise LeakgaugeError(
             f"detector.roster has lines that name no subject. Under {defence.name}, one person's line would "
             "change what is masked in other people's records, and ε would not hold. Give the roster a header "
-            f"with the column {column or 'subject'}, no title above it, and a subject on every line. If it tells nothing of who "
-            "is in the data, set detector.roster_is_public=true."
+            f"with the column {column or 'subject'}, no title above it, and a subject on every line. If it "
+            "tells nothing of who is in the data, set detector.roster_is_public=true."
         )
     if on_all_data and has_fixed_sample(run):
         raise LeakgaugeError(f"{FIXED_SAMPLE}, and run `leakgauge finetune` and `leakgauge eval` again.")

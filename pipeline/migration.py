@@ -360,11 +360,13 @@ def _as_tagged(run: "Run", data: "Prepared") -> "Prepared":
     for part in (data.whole(None).split.train, split.train, split.heldout, split.control, planted):
         for chunk in chunks(part, 1024):
             found |= _stored_tags(run, sorted({record.text for record in chunk}))
-    for texts in chunks({record.text for record in data.records if record.text not in found}, 1024):
-        found |= zip(texts := sorted(texts), run.detector.find_all(texts), strict=True)
+    untagged = sorted({record.text for record in data.records} - found.keys())
+    for texts in chunks(untagged, 1024):
+        found |= zip(texts, run.detector.find_all(texts), strict=True)
+    parts = replace(data.parts, masks_follow_parts=bool(untagged) or not _began_with(run, "balanced_split"))
     classes = run.detector.chosen_classes(run.config.scrub.classes)
     masked = (replace(r, masked=merge(s for s in found[r.text] if s.label in classes)) for r in data.records)
-    return replace(data, records=data.records.sibling(masked))
+    return replace(data, records=data.records.sibling(masked), parts=parts)
 
 
 def _stored_tags(run: "Run", texts: Sequence[str]) -> dict[str, list[Span]]:
@@ -397,7 +399,10 @@ def _manifest(
         return None
     unit = plan.sampler.unit if plan else None
     if measured:
-        config, data = _as_measured(config, measured), data.whole(unit)
+        config, data = (
+            _as_measured(config, measured),
+            preparation.for_shipping(slot.run, data, unit, slot.style),
+        )
     records = data.split.shadow if slot.defence.name == SHADOW else data.training(unit)
     units = recipes.count_units(records, unit) + slot.audit_canaries
     chosen = _hyperparameters(slot, config, units)

@@ -56,23 +56,16 @@ def job_on_all_data(measured: Job, manifest: Manifest) -> Job:
     """The measured model's recipe on all the records, without canaries."""
     run, defence = measured.slot.run, measured.slot.defence
     require_independent(run, defence, on_all_data=True)
-    slot, data, chosen = (
-        Slot(run, defence, True),
-        measured.data.whole(measured.unit),
-        manifest.hyperparameters,
-    )
+    slot, chosen = Slot(run, defence, on_all_data=True), manifest.hyperparameters
+    data = preparation.for_shipping(run, measured.data, measured.unit, slot.style)
     if done := _as_done(slot, data):
         return done
     if measured.validation:  # no record is left to stop on
         schedule = manifest.recipe.schedule
         chosen = replace(chosen, epochs=manifest.history.steps * schedule.batch_size / schedule.units)
     units = recipes.count_units(data.split.train, measured.unit)
-    return Job(
-        slot,
-        data,
-        chosen,
-        recipes.resized(manifest.recipe, chosen, units, recipes.delta_for(run, slot.config, units)),
-    )
+    delta = recipes.delta_for(run, slot.config, units)
+    return Job(slot, data, chosen, recipes.resized(manifest.recipe, chosen, units, delta))
 
 
 def _as_done(slot: Slot, data: Prepared) -> Job | None:

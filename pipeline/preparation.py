@@ -9,6 +9,7 @@ from leakgauge.data.run_folder import DamagedError, fingerprint
 from leakgauge.pipeline.independence import unit_of
 from leakgauge.pipeline.manifest import Preparation, all_manifests
 from leakgauge.pipeline.run import Run
+from leakgauge.pipeline.tagging import with_masks
 from leakgauge.runtime import distributed
 
 
@@ -49,6 +50,11 @@ def stored(run: Run) -> Stored | None:
             with suppress(DamagedError):
                 return Stored(Prepared.load(run.folder, run.folder.records / each.name), each == wanted)
     return None
+
+
+def for_shipping(run: Run, data: Prepared, unit: str | None, style: str | None) -> Prepared:
+    """All the records. The split looks across people, so nothing of it may be left, even in the masks."""
+    return (with_masks(run, data) if style and data.parts.masks_follow_parts else data).whole(unit)
 
 
 def keep(run: Run, data: Prepared) -> None:

@@ -124,6 +124,15 @@ def test_an_upgrade_trains_nothing_and_spends_nothing(stored, leakgauge, monkeyp
     assert (code, "no longer draws" in err) == (2, True)
 
 
+def test_a_model_to_ship_gets_one_scrubbers_masks_whatever_part_a_record_was_in(stored, monkeypatch):
+    monkeypatch.setattr(
+        "leakgauge.scrubbing.detector.Detector.find_all", lambda _, texts: [[] for _ in texts]
+    )
+    for folder, on_all_data in (("measured", False), ("shipped", True)):
+        api.split(api.load_config("notes.yaml"), folder, "scrub", on_all_data)
+        assert ("[MASK]" in Path(folder, "train.jsonl").read_text("utf-8")) != on_all_data
+
+
 def test_a_report_that_was_handed_on_joins_a_comparison(stored):
     shutil.copytree(RUN / "report", "theirs/report")
     joint = api.compare([RUN, "theirs"], "both").models
