@@ -100,12 +100,10 @@ def _require_affordable(job: Job, attempt: str, results: Results, policy: Policy
 
 
 def _require_no_recitation(job: Job, facts: Facts, policy: Policy) -> None:
-    progress.say(f"{job.slot.name}: recitation")
     slot, run, base_lm, folder = job.slot, job.slot.run, job.slot.base_lm, job.slot.run.folder
-    base, load = (
-        Victim.untuned(run, base_lm, base_lm.encoder, BASE),
-        partial(load_network, str(slot.model_path)),
-    )
+    progress.say(f"{slot.name}: recitation")
+    base = Victim.untuned(run, base_lm, base_lm.encoder, BASE)
+    load = partial(load_network, str(slot.model_path))
     victim = Victim(run, slot.name, facts, base_lm, base_lm.encoder, load, base)
     records = splitting.whole(with_targets(run, job.data, base_lm.encoder.template).split.train).train
     trials = recitation.recite(victim, Recitable.with_invented_controls(records)).trials

@@ -256,13 +256,13 @@ def _may_be_a_mix(folder: RunFolder, setting: Json, facts: Json) -> bool:
     return any(each["tokens"] == each["tokens_assistant"] for each in outcomes)
 
 
-def _fault_of_model(slot: "Slot", trained: _Trained) -> str | None:
+def _fault_of_model(slot: "Slot", trained: _Trained, roster_is_public: bool) -> str | None:
     run, config = slot.run, slot.config
     if trained.trainer == FIRST_TRAINER and (
         fault := first_trainers_fault(config.train.dropout, trained.hardware, slot.model_path)
     ):
         return fault
-    if slot.style and config.detector.roster and not config.detector.roster_is_public:
+    if slot.style and config.detector.roster and not roster_is_public:
         return "one person's line of its roster could change what was masked in other people's records"
     if not _was_shipped(run.folder, slot.defence.name):
         return None
@@ -276,21 +276,38 @@ def _fault_of_model(slot: "Slot", trained: _Trained) -> str | None:
 
 def convert(run: "Run") -> None:
     """Give each model a manifest if it lacks one, and its stored hash shows that it was trained as asked."""
+    from leakgauge.runtime import distributed
+
+    if run.corpus_at_hand and distributed.on_leader(run.folder.files_in, "training"):
+        _write_manifests(_with_one_roster_for_all(run), run.config.detector.roster_is_public)
+        distributed.on_leader(_refuse_to_replace, run)
+
+
+def _with_one_roster_for_all(run: "Run") -> "Run":
+    """Every line of a roster applied to everyone, as a public one's does today."""
+    detector = run.config.detector.model_copy(update={"roster_is_public": True})
+    return (
+        replace(run, config=run.config.model_copy(update={"detector": detector}))
+        if run.roster.by_subject
+        else run
+    )
+
+
+def _write_manifests(run: "Run", roster_is_public: bool) -> None:
     from leakgauge.pipeline import preparation
     from leakgauge.runtime import distributed
 
     slots = {slot.name: slot for slot in _slots(run)}
-    if not (run.corpus_at_hand and (old := distributed.on_leader(_unconverted, run.folder, list(slots)))):
+    if not (old := distributed.on_leader(_unconverted, run.folder, list(slots))):
         return
     data, is_masked = preparation.stored(run) or (_as_split(run), False)
     data = data if is_masked else _as_tagged(run, data)
     manifests: dict[str, Manifest] = {}
     for name, trained in old.items():
         measured = manifests.get(name.removesuffix(ON_ALL_DATA))
-        if manifest := _manifest(slots[name], trained, data, measured):
+        fault = _fault_of_model(slots[name], trained, roster_is_public) if trained.plan else None
+        if manifest := _manifest(slots[name], trained, data, measured, fault):
             manifests[name] = manifest
-        elif slots[name].defence in run.config.defences:
-            _refuse_to_replace(slots[name], trained)
 
     def write() -> None:
         preparation.keep(run, data)
@@ -317,18 +334,21 @@ def _unconverted(folder: RunFolder, models: list[str]) -> dict[str, _Trained]:
     return {model: trained for model in lacking if (trained := _record(folder, model))}
 
 
-def _refuse_to_replace(slot: "Slot", trained: _Trained) -> None:
+def _refuse_to_replace(run: "Run") -> None:
     """An upgrade alone must not train a model again, and spend ε again."""
-    if slot.style == "surrogate" and trained.trainer == FIRST_TRAINER:
-        raise LeakgaugeError(
-            f"{slot.name} was trained on surrogates that this release no longer draws. Its model and report "
-            "are kept. Set another output to train it again, or leave it out of defences."
-        )
-    if slot.style and slot.run.roster.by_subject:
-        raise LeakgaugeError(
-            f"{slot.name} was trained with every line of the roster applied to everyone. Its model and "
-            "report are kept. Set another output to train it again, or leave it out of defences."
-        )
+    kept = "Its model and report are kept. Set another output to train it again, or leave it out of defences."
+    for defence in (defence for defence in run.config.defences if defence.scrub):
+        name = run.slot(defence.name)
+        if not (model := read_manifest(run.folder, run.folder.manifest(name)) or _record(run.folder, name)):
+            continue
+        if model.trainer == FIRST_TRAINER and run.config.under(defence).scrub.style == "surrogate":
+            raise LeakgaugeError(
+                f"{name} was trained on surrogates that this release no longer draws. {kept}"
+            )
+        if model.trainer <= SECOND_TRAINER and run.roster.by_subject:
+            raise LeakgaugeError(
+                f"{name} was trained with every line of the roster applied to everyone. {kept}"
+            )
 
 
 def _began_with(run: "Run", default: str) -> bool:
@@ -350,11 +370,8 @@ def _as_split(run: "Run") -> "Prepared":
 
 def _as_tagged(run: "Run", data: "Prepared") -> "Prepared":
     """With the masks that were stored, part by part. Today's scrubber supplies any that weren't."""
-    from leakgauge.pipeline.tagging import with_masks
     from leakgauge.runtime.sequences import chunks
 
-    if run.roster.by_subject:
-        return with_masks(run, data)
     split, found = data.split, dict[str, list[Span]]()
     planted = data.records.select(data.parts.planted)
     for part in (data.whole(None).split.train, split.train, split.heldout, split.control, planted):
@@ -388,7 +405,7 @@ def _stored_tags(run: "Run", texts: Sequence[str]) -> dict[str, list[Span]]:
 
 
 def _manifest(
-    slot: "Slot", trained: _Trained, data: "Prepared", measured: Manifest | None
+    slot: "Slot", trained: _Trained, data: "Prepared", measured: Manifest | None, fault: str | None
 ) -> Manifest | None:
     """None unless these settings and records give the hash that was stored. A shipped one has `measured`."""
     from leakgauge.pipeline import preparation, recipes
@@ -399,10 +416,8 @@ def _manifest(
         return None
     unit = plan.sampler.unit if plan else None
     if measured:
-        config, data = (
-            _as_measured(config, measured),
-            preparation.for_shipping(slot.run, data, unit, slot.style),
-        )
+        config = _as_measured(config, measured)
+        data = preparation.for_shipping(slot.run, data, unit, slot.style)
     records = data.split.shadow if slot.defence.name == SHADOW else data.training(unit)
     units = recipes.count_units(records, unit) + slot.audit_canaries
     chosen = _hyperparameters(slot, config, units)
@@ -422,7 +437,7 @@ def _manifest(
         inputs=job.inputs,
         hyperparameters=chosen,
         recipe=recipe,
-        guarantee=Guarantee(*_as_stated(plan), _fault_of_model(slot, trained)) if plan else None,
+        guarantee=Guarantee(*_as_stated(plan), fault) if plan else None,
         weights=trained.weights,
         history=trained.history,
         hardware=trained.hardware,
@@ -454,9 +469,8 @@ def _hyperparameters(slot: "Slot", config: Config, units: int) -> Hyperparameter
             train.batch_size or min(16, units), train.epochs, train.learning_rate, 0.9, lora
         )
     suits = body >= 1024 and not (config.model.random or privacy.learning_rate)
-    if (
-        privacy.recipe or ("adapter" if suits and _began_with(slot.run, "adapter_recipe") else "")
-    ) == "adapter":
+    default = "adapter" if suits and _began_with(slot.run, "adapter_recipe") else "plain"
+    if (privacy.recipe or default) == "adapter":
         lora, momentum, clip_norm = lora or Lora(8, 16.0), 0.6, 0.1
         epochs = privacy.epochs or (train.epochs if "epochs" in train.model_fields_set else 14.0)
         steps = round(28 * math.sqrt(max(units / 650, 1)))

@@ -180,10 +180,8 @@ def _dealt_singly(run: Run) -> tuple[Records, Records]:
     config, unit = run.config, unit_of(run, run.config)
     records = selection.unsplit(run).whole(unit).split.train
     drawn = lots(records, unit, f"tune {config.seed}")
-    training, control = (
-        records.select(drawn < config.training_share),
-        records.select(drawn >= 1 - config.split.control),
-    )
+    training = records.select(drawn < config.training_share)
+    control = records.select(drawn >= 1 - config.split.control)
     if not (training and control):
         raise LeakgaugeError(f"There are too few {unit}s to train on some and score on others. Give more.")
     return training, control

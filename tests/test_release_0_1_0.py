@@ -10,6 +10,7 @@ import pytest
 
 from leakgauge import api
 from leakgauge.pipeline.migration import first_trainers_fault
+from leakgauge.pipeline.privacy.accounting import MAX_SLACK
 from leakgauge.pipeline.privacy.ledger import read_entries
 from leakgauge.pipeline.run import Stage, open_run
 from support import SecondCapitalsDetector, leaves, results, unpack
@@ -76,7 +77,7 @@ def test_the_gate_gives_the_stored_figures_and_the_ledger_keeps_its_total(stored
     assert [check.metric for check in decision.checks if check.outcome] == ["recited.people"], "not measured"
     for figure in (dp["perplexity"]["value"], dp["privacy"]["epsilon"]):
         assert f"{figure:.4g} " in str(decision)
-    assert gate("dp", ledger_epsilon=total["epsilon"] - 0.011).outcome == api.Outcome.FAIL
+    assert gate("dp", ledger_epsilon=total["epsilon"] - MAX_SLACK).outcome == api.Outcome.FAIL
 
 
 @pytest.mark.parametrize(("defence", "cause"), [("dp-dropout", "public seed"), ("dp-bf16", "rounded")])

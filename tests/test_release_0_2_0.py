@@ -16,6 +16,7 @@ from leakgauge.pipeline.privacy.ledger import Ledger, read_entries
 from leakgauge.pipeline.privacy.population import Population
 from leakgauge.pipeline.privacy.search import Search
 from leakgauge.runtime import pretrained
+from leakgauge.scrubbing.roster import RosterLines
 from support import SecondCapitalsDetector, assert_refused, leaves, results, unpack
 
 RUN, LEDGER = Path("run"), Path("state/leakgauge/ledger.json")
@@ -117,6 +118,21 @@ def test_the_epsilon_of_a_model_that_one_person_could_change_is_withdrawn(
         assert leakgauge(*step)[0] == 0
     assert api.gate(run).outcome == api.Outcome.FAIL
     assert model.read_bytes() == weights
+
+
+def test_a_roster_that_names_subjects_withdraws_a_measured_model_and_retrains_nothing(
+    stored, leakgauge, monkeypatch
+):
+    monkeypatch.setattr(RosterLines, "read", lambda *_: RosterLines(by_subject={"a": [("Rent", "PERSON")]}))
+    Path("roster/private/training/dp+scrub@all.json").unlink()
+    for _ in range(2):
+        assert_refused(leakgauge("finetune", "roster.yaml"), "applied to everyone")
+    assert "withdrawn, since one person's line" in str(gate("roster", "dp+scrub", privacy_epsilon=2))
+
+
+def test_a_roster_that_is_declared_public_withdraws_nothing(stored, leakgauge):
+    assert "already trained" in leakgauge("finetune", "roster.yaml", "detector.roster_is_public=true")[2]
+    assert gate("roster", "dp+scrub", privacy_epsilon=2).outcome == api.Outcome.PASS
 
 
 def test_a_measured_model_that_was_never_shipped_keeps_its_epsilon(stored):
