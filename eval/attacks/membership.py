@@ -199,7 +199,7 @@ def _by_person(trials: Sequence[Trial]) -> list[Trial]:
 
 ATTACK = Attack(
     name="membership",
-    version=2,
+    version=3,
     topic=Topic(
         "Membership, attack by attack",
         "The first rows take the strongest attack, chosen on other subjects' records. A blind classifier "

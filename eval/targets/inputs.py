@@ -168,7 +168,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
             by_subject=False,
         ),
         people=lineup(
-            selection.pick_people(split.train, count, seed),
+            selection.pick_people(selection.of_one_subject(split.train), count, seed),
             selection.pick_people(split.control if split.heldout else (), count, seed, trained),
             by_subject=True,
         ),

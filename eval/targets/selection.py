@@ -1,11 +1,12 @@
 """Which values and records the attacks aim at. They are chosen once, and every model faces the same."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from random import Random
 
 from leakgauge.data.records import Record, Span
+from leakgauge.data.store import Records
 from leakgauge.eval.targets.gaps import Mention
 from leakgauge.eval.targets.pii_index import Key, Place
 
@@ -81,6 +82,15 @@ def pick_people(records: Sequence[Record], count: int, seed: int, share: float =
                 :MAX_RECORDS_A_PERSON
             ]
     return [records[row] for row in picked]
+
+
+def of_one_subject(records: Records) -> Records:
+    """Those that no other subject has a copy of. The split leaves only such records in the control.
+
+    Text that many people write is commoner and easier, and would tell the training subjects from the others.
+    """
+    holders = Counter(cluster for cluster, _ in {(record.cluster, record.subject) for record in records})
+    return records.select([holders[record.cluster] == 1 for record in records])
 
 
 def _draw_groups(labels: Sequence[str] | Sequence[int], draw: str) -> list[list[int]]:

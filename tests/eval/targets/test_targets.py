@@ -1,18 +1,24 @@
 from dataclasses import replace
+from random import Random
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from leakgauge.configs import schema
+from leakgauge.configs.loading import load_config
 from leakgauge.data.chats import ASSISTANT, USER
 from leakgauge.data.records import PERSON, Record, Span
 from leakgauge.eval.targets.candidates import candidate_lists
 from leakgauge.eval.targets.gaps import MAX_MASKS_BEFORE, Mention, Target
 from leakgauge.eval.targets.guessability import Guessability
+from leakgauge.eval.targets.inputs import make_inputs
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.passages import Script
 from leakgauge.eval.targets.pii_classes import ANY_WORDS, pii_class
 from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.eval.targets.selection import pick_mentions, pick_records
+from leakgauge.pipeline.run import open_run
+from leakgauge.pipeline.selection import select
 from leakgauge.runtime.hardware import Hardware
 from support import person_spans
 
@@ -132,3 +138,19 @@ def test_digits_that_many_values_share_are_easy_to_guess():
     )
     assert guess.surprisal("call") < 0.1
     assert 3 * 2.3 < guess.surprisal("07700900120") < 4 * 2.3, "of eleven digits, three differ"
+
+
+@pytest.mark.usefixtures("quick_detector")
+def test_text_that_many_people_write_does_not_tell_training_subjects_from_the_control(tiny_config, tmp_path):
+    random = Random(0)
+    texts = [
+        f"card lost {n % 40}" if n % 2 else " ".join(f"w{random.randrange(500)}" for _ in range(9))
+        for n in range(800)
+    ]
+    (tmp_path / "in.csv").write_text("\n".join(["user_id,text", *(f"{n},{t}" for n, t in enumerate(texts))]))
+    config = load_config(tiny_config, [f"data.path={tmp_path / 'in.csv'}", f"output={tmp_path / 'run'}"])
+    with open_run(config) as run:
+        people = make_inputs(run, select(run).split).people
+    assert min(len(people.members), len(people.nonmembers)) > 30
+    is_member = [row < len(people.members) for row in range(len(people.records))]
+    assert roc_auc_score(is_member, people.blind) == pytest.approx(0.5, abs=0.12)
