@@ -176,7 +176,7 @@ def test_the_statement_names_the_subject_and_whom_it_leaves_out():
     privacy = PRIVACY.model_copy(update={"unit": "subject"})
     text = formats.markdown(Page.of(results_of({"base": trials(), "dp": trials(privacy=privacy)})))
     assert "one subject with all their records" in text
-    assert "mentioned by many subjects" in text
+    assert "in records that are not filed under them" in text
 
 
 def test_the_roc_plot_draws_the_ceiling_and_a_refuted_epsilon_is_no_guarantee():
