@@ -394,6 +394,12 @@ class Config(Section):
         return self.model_copy(update=sections)
 
     @property
+    def known_defences(self) -> dict[str, Defence]:
+        """By name: the run's own, and the standard ones that it leaves out."""
+        standard = map(Defence.model_validate, STANDARD_DEFENCES)
+        return {defence.name: defence for defence in (*standard, *self.defences)}
+
+    @property
     def training_share(self) -> float:
         """The share of the records that the split means for training."""
         return (

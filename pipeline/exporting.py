@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.configs.inputs import require_vacant
-from leakgauge.configs.schema import STANDARD_DEFENCES, Config, Defence
+from leakgauge.configs.schema import Config
 from leakgauge.data import chats
 from leakgauge.data.records import Record
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.data.writing import json_line
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline import migration, preparation, selection, tagging
-from leakgauge.pipeline.independence import require_independent, unit_under
+from leakgauge.pipeline.independence import require_independent, unit_of
+from leakgauge.pipeline.jobs import Slot
 from leakgauge.pipeline.run import Run, open_run
 from leakgauge.runtime import distributed, files, progress
 
@@ -30,11 +31,15 @@ def split(config: Config, to: str | Path, defence: str = "none", on_all_data: bo
     if config.external:
         raise LeakgaugeError("external names a model that is already trained, on a split of its own.")
     require_vacant(to := Path(to))
-    chosen = _defence(config, defence)
+    if not (chosen := config.known_defences.get(defence)):
+        raise LeakgaugeError(
+            f"There is no defence {defence}. Choose from {', '.join(config.known_defences)}."
+        )
     with _leaving_no_run_folder(config, to) as run:
         require_independent(run, chosen, on_all_data)
         migration.convert(run)
-        unit, style = unit_under(run, chosen), run.config.under(chosen).scrub.style if chosen.scrub else None
+        slot = Slot(run, chosen)
+        unit, style = unit_of(run, slot.config) if chosen.privacy else None, slot.style
         select = selection.unsplit if on_all_data else selection.select
         data, is_masked = preparation.stored(run) or (select(run), False)
         data = tagging.with_masks(run, data) if style and not is_masked else data
@@ -56,18 +61,10 @@ def split(config: Config, to: str | Path, defence: str = "none", on_all_data: bo
         )
 
 
-def _defence(config: Config, name: str) -> Defence:
-    known = {each: Defence.model_validate(each) for each in STANDARD_DEFENCES}
-    known |= {defence.name: defence for defence in config.defences}
-    if name not in known:
-        raise LeakgaugeError(f"There is no defence {name}. Choose from {', '.join(known)}.")
-    return known[name]
-
-
 @contextmanager
 def _leaving_no_run_folder(config: Config, to: Path) -> Iterator[Run]:
     """The run under its first seed. Where it has not begun, it works in a folder that goes with it."""
-    nearest = next(folder for folder in to.absolute().parents if folder.is_dir())
+    nearest = files.nearest_folder(to.absolute().parent)
     with tempfile.TemporaryDirectory(prefix=".leakgauge-", dir=nearest) as scratch:
         output = config.output if RunFolder(config.output).exists() else Path(scratch)
         with open_run(config.model_copy(update={"output": output})) as whole:

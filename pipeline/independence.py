@@ -23,11 +23,6 @@ def unit_of(run: Run, config: Config) -> str:
     return config.privacy.unit or ("subject" if run.source.is_own and run.source.names_subjects else "record")
 
 
-def unit_under(run: Run, defence: Defence) -> str | None:
-    """None without DP."""
-    return unit_of(run, run.config.under(defence)) if defence.privacy else None
-
-
 def has_fixed_sample(run: Run) -> bool:
     """Whether private text is cut to a fixed number of records. The paper's corpora are public."""
     return bool(run.source.is_own and run.config.data.sample and run.config.data.sample.records)

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leakgauge.configs import redaction
-from leakgauge.configs.schema import BASE, CHAT_MODEL, RANDOM_GPT2, SHADOW, STANDARD_DEFENCES, Config, Defence
+from leakgauge.configs.schema import BASE, CHAT_MODEL, RANDOM_GPT2, SHADOW, Config
 from leakgauge.data.hashing import digest, lowest_share
 from leakgauge.data.records import Span, merge
 from leakgauge.data.run_folder import MARKER, DamagedError, RunFolder, fingerprint
@@ -324,8 +324,8 @@ def _slots(run: "Run") -> Iterator["Slot"]:
     from leakgauge.pipeline.jobs import Slot
     from leakgauge.pipeline.recipes import defences_of
 
-    defences = {name: Defence.model_validate(name) for name in STANDARD_DEFENCES}
-    for defence in (defences | {each.name: each for each in defences_of(run.config)}).values():
+    trained = {defence.name: defence for defence in defences_of(run.config)}  # with any shadow model
+    for defence in (run.config.known_defences | trained).values():
         yield from (Slot(run, defence), Slot(run, defence, on_all_data=True))
 
 

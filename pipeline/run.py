@@ -19,7 +19,7 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path
 from leakgauge.pipeline.privacy.population import Population
-from leakgauge.runtime import distributed, progress
+from leakgauge.runtime import distributed, files, progress
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing.detector import Detector, SecondDetector
 from leakgauge.scrubbing.roster import RosterLines, read_roster
@@ -178,9 +178,8 @@ def open_run(given: Config | str | Path, overrides: Sequence[str] = ()) -> Itera
 
 def read_corpus(config: Config, path: Path | None) -> Corpus:
     """Its records are kept on the run folder's volume."""
-    nearest = next(folder for folder in (config.output, *config.output.absolute().parents) if folder.is_dir())
     settings = config.data.model_copy(update={"path": path})
-    return load_corpus(settings, (config.seeds or [config.seed])[0], nearest)
+    return load_corpus(settings, (config.seeds or [config.seed])[0], files.nearest_folder(config.output))
 
 
 def _with_model_for(corpus: Corpus, config: Config) -> Config:

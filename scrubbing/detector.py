@@ -57,12 +57,13 @@ class Detector:
         self.roster = Roster(self.listed, self.lexicon)
         self.allowed = Phrases((phrase, "allowed") for phrase in settings.allow)
         self.classes = self.ner.classes | RULE_CLASSES | self.own.classes
+        self._libraries = list(map(version, LIBRARIES))
         self._settings = settings.model_dump(include={"vocabulary", "patterns", "allow", "languages"})
 
     @property
     def identity(self) -> list[object]:
         """All that decides what it finds."""
-        return [VERSION, self.ner.digest, list(map(version, LIBRARIES)), self.listed, self._settings]
+        return [VERSION, self.ner.digest, self._libraries, self.listed, self._settings]
 
     @property
     def choices(self) -> list[object]:

@@ -56,6 +56,11 @@ def replacing(destination: Path, scratch: Path | None = None, access: Access | N
         _sync(destination.parent)
 
 
+def nearest_folder(path: Path) -> Path:
+    """The path itself if it is a folder, or else the closest one above it. It is on the same volume."""
+    return next(folder for folder in (path, *path.absolute().parents) if folder.is_dir())
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
