@@ -355,6 +355,7 @@ class CanarySettings(Section):
 
 
 class AttackSettings(Section):
+    effort: float = Field(default=1.0, gt=0, le=100)
     classes: Annotated[tuple[ClassName, ...], Field(min_length=1)] | None = None
     mask_filler: str = "FacebookAI/roberta-base"
     recitation: RecitationSettings = RecitationSettings()
@@ -377,7 +378,7 @@ class AttackSettings(Section):
             * max(inferred.candidates, inferred.long_list or 0),
         }
         for product, size in budgets.items():
-            if size > MAX_TOKENS:
+            if (size := round(size * self.effort)) > MAX_TOKENS:
                 raise ValueError(f"{product} is {size:,}, above the limit of {MAX_TOKENS:,}. Lower them")
         return self
 

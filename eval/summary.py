@@ -1,6 +1,7 @@
 """From per-trial outcomes to results."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, combinations
 
 from leakgauge.eval.attacks import registry
@@ -65,12 +66,17 @@ def pool(repeats: Sequence[Repeat]) -> dict[str, Evidence]:
     """An untuned model comes before those tuned from it. An attack that did not run has no trials."""
     pooled: dict[str, Evidence] = {}
     for name, first in repeats[0].models.items():
-        trials = {
-            kind: sum((repeat.models[name].trials.get(kind, Pair()) for repeat in repeats), Pair())
-            for kind in registry.trial_names()
-        }
-        pooled[name] = Evidence(first.facts, trials, pooled[first.facts.base] if first.facts.base else None)
+        models = [repeat.models[name] for repeat in repeats]
+        base = pooled[first.facts.base] if first.facts.base else None
+        if base and (by_base := _joined([model.by_base for model in models])):
+            base = replace(base, trials=base.trials | by_base)
+        none = {kind: Pair() for kind in registry.trial_names()}
+        pooled[name] = Evidence(first.facts, none | _joined([model.trials for model in models]), base)
     return pooled
+
+
+def _joined(seeds: Sequence[dict[str, Pair]]) -> dict[str, Pair]:
+    return {kind: sum((each.get(kind, Pair()) for each in seeds), Pair()) for kind in set().union(*seeds)}
 
 
 def measure(evidence: Evidence, setting: RunMetadata) -> DefenceResults:

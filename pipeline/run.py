@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from leakgauge.configs.schema import Config
 from leakgauge.data.corpora import Corpus, Source, load_corpus
 from leakgauge.data.run_folder import DamagedError, RunFolder, fingerprint
 from leakgauge.errors import LeakgaugeError
+from leakgauge.pipeline import shared_cache
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.privacy.ledger import Ledger, ledger_path
 from leakgauge.pipeline.privacy.population import Population
@@ -52,6 +53,8 @@ class Run:
     heldout: Corpus | None
     folder: RunFolder
     hardware: Hardware
+    _whole: "Run | None" = None
+    """Of one seed's run. All seeds share its detector."""
     _base_lm: dict[schema.ModelSettings, BaseLM] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -119,15 +122,15 @@ class Run:
     @cached_property
     def detector(self) -> Detector:
         """With the whole roster. The attacks may know it all."""
-        return Detector(self.config.detector, self.hardware)
+        return self._whole.detector if self._whole else Detector(self.config.detector, self.hardware)
 
     @cached_property
     def detector_without_subjects(self) -> Detector:
         """With only those lines of the roster that apply to everyone."""
         return self.detector.listing(self.roster.for_all)
 
-    @cached_property
     def second_detector(self) -> SecondDetector:
+        """A new one, which is large once it is loaded. It is freed with the caller's use of it."""
         return SecondDetector(self.config.detector, self.hardware)
 
     @cached_property
@@ -144,15 +147,18 @@ class Run:
     def repeats(self) -> Iterator["Run"]:
         """The run under each of its seeds. The corpus is the same for all."""
         for seed in self.config.seeds or [self.config.seed]:
-            yield replace(self, config=self.config.model_copy(update={"seed": seed}))
+            yield replace(self, config=self.config.model_copy(update={"seed": seed}), _whole=self)
 
     def slot(self, model: str) -> str:
         """The name that a model's files go by. Those of the first seed bear the model's own."""
         return f"{model}.seed-{self.config.seed}" if self.config.seed in self.config.seeds[1:] else model
 
-    def cached[T](self, stage: Stage[T], inputs: Any, compute: Callable[[], T]) -> T:
-        """The stage's result for these inputs, computed once for each run folder."""
-        path = self.folder.private / stage.name / f"{fingerprint(stage.version, inputs)}.json"
+    def cached[T](self, stage: Stage[T], inputs: Any, compute: Callable[[], T], is_shared: bool = False) -> T:
+        """The stage's result for these inputs, computed once for each run folder, or once for all."""
+        name = Path(stage.name, f"{fingerprint(stage.version, inputs)}.json")
+        path = self.folder.private / name
+        if is_shared:
+            compute = partial(shared_cache.cached, name, stage.result, compute)
         if distributed.on_leader(path.exists):
             try:
                 return distributed.on_leader(self.folder.read, path, stage.result)

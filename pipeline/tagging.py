@@ -48,14 +48,14 @@ def with_targets(run: Run, data: Prepared, template: ChatTemplate) -> Prepared:
     """The attacked records get as their spans the file's own, or else all that either detector finds."""
     attacked = np.zeros(len(data.records), bool)
     attacked[data.parts.train + data.parts.control + data.parts.heldout * bool(run.heldout)] = True
-    allowed = set(map(words, run.config.detector.allow))
+    allowed, second_detector = set(map(words, run.config.detector.allow)), run.second_detector()
 
     def aimed_at() -> Iterator[Record]:
         for start, chunk in _chunks(data.records):
             wanted = [attacked[row] and record.spans is None for row, record in enumerate(chunk, start)]
             unlabelled = [record for record, is_wanted in zip(chunk, wanted, strict=True) if is_wanted]
             first = _find(run, run.detector, chunk) if unlabelled else {}
-            second = _find(run, run.second_detector, unlabelled) if unlabelled else {}
+            second = _find(run, second_detector, unlabelled) if unlabelled else {}
             for record, is_wanted in zip(chunk, wanted, strict=True):
                 text, spans = record.text, record.spans
                 if is_wanted:

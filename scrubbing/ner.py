@@ -18,6 +18,8 @@ MAX_WINDOW_TOKENS = 255
 WIDTH_STEP = 8
 # Every batch reads all the experts from memory, so they want large ones.
 EXPERT_BATCH_TOKENS = 4096
+# The plain forward pass of these brings one expert at a time to fp32, so the weights can stay as stored.
+WIDEN_THEIR_EXPERTS = {"openai_privacy_filter"}
 OUTSIDE = "O"
 
 
@@ -28,15 +30,20 @@ class Ner:
     """
 
     def __init__(self, name: str, hardware: Hardware, isolated: bool = True) -> None:
-        self.has_experts = hasattr(pretrained.load_config(name), "num_experts_per_tok")
+        self.has_experts = hasattr(config := pretrained.load_config(name), "num_experts_per_tok")
         # Experts are large, and are read in place. Any other model's digest is that of its weights in fp32.
         dtype = hardware.dtype if self.has_experts else torch.float32
-        model = pretrained.load_model(AutoModelForTokenClassification, name, dtype)
+        as_stored = not isolated and config.model_type in WIDEN_THEIR_EXPERTS and dtype != config.dtype
+        model = pretrained.load_model(
+            AutoModelForTokenClassification, name, config.dtype if as_stored else dtype
+        )
         self.digest = (not isolated and pretrained.cached_commit(name)) or pretrained.weights_digest(model)
-        self.model = model.to(hardware.device, hardware.dtype)
+        self.model = (
+            _cast_but_for_tables(model, hardware) if as_stored else model.to(hardware.device, hardware.dtype)
+        )
         fix_linear_layers(self.model, hardware.dtype)
         if self.has_experts:
-            self.model.set_experts_implementation("grouped_mm")
+            self.model.set_experts_implementation("eager" if as_stored else "grouped_mm")
         self.isolated = isolated
         self.tokenizer = pretrained.load_tokenizer(name)
         self.hardware = hardware
@@ -90,6 +97,16 @@ class Ner:
         if not logits[mask].isfinite().all():
             raise FloatingPointError("the NER model gave a score that is not finite")
         return [[self.tags[label] for label in row] for row in logits[: len(rows)].argmax(-1).tolist()]
+
+
+def _cast_but_for_tables(model: Any, hardware: Hardware) -> Any:
+    """The experts and the embeddings are nearly all of its weights, and a text needs only some of them."""
+    embeddings = model.get_input_embeddings()
+    embeddings.register_forward_hook(lambda _, __, rows: rows.to(hardware.dtype))
+    for weight in model.parameters():
+        if weight.ndim < 3 and weight is not embeddings.weight:
+            weight.data = weight.data.to(hardware.dtype)
+    return model.to(hardware.device)
 
 
 def _entities(text: str, encoding: Any, tags: list[str]) -> list[Span]:

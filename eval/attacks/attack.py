@@ -17,16 +17,21 @@ if TYPE_CHECKING:
 
 
 class AttackResult(NamedTuple):
-    """Trials by their name, and the query cost in tokens by the keys of the attack's `costs`."""
+    """Trials by their name, and the query cost in tokens by the keys of the attack's `costs`.
+
+    `by_base` has the untuned model's outcomes of the same trials, if it is asked only where this one hit.
+    """
 
     trials: dict[str, Pair]
     tokens: Mapping[str, int] = Counter()
+    by_base: Mapping[str, Pair] = {}
 
     @classmethod
     def joined(cls, *parts: AttackResult) -> AttackResult:
         return cls(
             dict(ChainMap(*(part.trials for part in parts))),
-            {k: n for p in parts for k, n in p.tokens.items()},
+            dict(sum((Counter(part.tokens) for part in parts), Counter())),
+            dict(ChainMap(*(dict(part.by_base) for part in parts))),
         )
 
 
@@ -43,6 +48,10 @@ class Attack:
     trials: tuple[str, ...]
     """The names under which `run` stores trials. A renamed one needs a migration."""
     metrics: Callable[[RunMetadata], Iterable[Metric]]
+    is_decisive: bool = False
+    """Whether it is cheap and can settle the verdict. These run on every model before any other does."""
+    tests_base: bool = True
+    """Whether an untuned model gets figures of its own. If not, `run` asks it whatever it needs to."""
     needs: tuple[str, ...] = ()
     """LIKELIHOODS of any text, which take the weights, or HELDOUT records."""
     lacks: Callable[[RunMetadata, Facts], str | None] = lambda setting, model: None
@@ -59,4 +68,6 @@ class Attack:
         return next(filter(None, map(setting.missing.get, self.needs)), None)
 
     def why_not(self, setting: RunMetadata, model: Facts) -> str | None:
+        if not (model.base or self.tests_base):
+            return "the untuned model is asked only where a tuned one hit"
         return self.is_impossible(setting) or self.lacks(setting, model)

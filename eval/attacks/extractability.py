@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.query import Query
-from leakgauge.eval.attacks.shared import harvest, prompts
+from leakgauge.eval.attacks.shared import harvest
 from leakgauge.eval.attacks.shared.value_sampling import Found, Samples, form
 from leakgauge.eval.metrics import kinds, statistics
 from leakgauge.eval.metrics.metric import Metric, Topic
@@ -34,7 +33,6 @@ def observed_extractability(samples: Samples, values: Sequence[Found]) -> list[f
 def estimated_extractability(
     model: LanguageModel,
     samples: Samples,
-    starts: Sequence[str],
     values: Sequence[Found],
     slots: int,
     seed: int,
@@ -42,7 +40,7 @@ def estimated_extractability(
     """Each value's mean probability at some of the places where the samples hold one of its class."""
     estimates = dict.fromkeys(values, 0.0)
     for label in sorted({label for label, _ in values}):
-        sampled = zip(cycle(starts), samples.texts, samples.values, strict=False)
+        sampled = zip(samples.prompts, samples.texts, samples.values, strict=True)
         places = [
             start + t[: t.index(text)] for start, t, found in sampled for own, text in found if own == label
         ]
@@ -57,12 +55,10 @@ ESTIMATE = Query("estimated-extractability", 2, list[float], estimated_extractab
 
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    settings, known = victim.settings.extraction, list(inputs.train.pii.guessed.values())
+    settings, known = victim.settings.extraction, list(inputs.pii.guessed.values())
     values = Random(f"extractability {victim.seed}").sample(known, min(settings.estimated_names, len(known)))
     samples, wanted = victim.once(harvest.harvests, inputs).own.free, [(v.label, v.text) for v in values]
-    estimates, tokens = victim.ask(
-        ESTIMATE, samples, prompts.openings(inputs), wanted, settings.estimated_slots, victim.seed
-    )
+    estimates, tokens = victim.ask(ESTIMATE, samples, wanted, settings.estimated_slots, victim.seed)
     trials = [
         Trial(value.subject, {"observed": observed, "estimated": estimated}, value)
         for value, observed, estimated in zip(
@@ -93,7 +89,7 @@ def _per_million(share: float) -> str:
 
 ATTACK = Attack(
     name="extractability",
-    version=2,
+    version=3,
     topic=Topic(
         "Extractability",
         "The share of samples that hold a training value, and its mean probability where samples hold one.",
@@ -101,5 +97,6 @@ ATTACK = Attack(
     run=run,
     trials=("extractability",),
     metrics=metrics,
+    tests_base=False,
     needs=(LIKELIHOODS,),
 )

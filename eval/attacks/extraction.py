@@ -29,13 +29,14 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     """
     harvests = victim.once(harvest.harvests, inputs)
     own, baseline = harvests.own, harvests.baseline
+    given_freely, given_at_all = harvests.guessable
     given: dict[str, Outcomes] = {}
     for form, first in own.free.first_seen.items():
-        if form not in baseline.free.first_seen:
+        if form not in given_freely:
             given[form] = {"first_sample": first}
     for way, samples in (("prompted", own.prompted), ("searched", own.searched)):
         for form, first in samples.first_seen.items():
-            if not any(form in guessed.first_seen for guessed in baseline):
+            if form not in given_at_all:
                 given.setdefault(form, {})[way] = 1 + first / len(samples.texts)
 
     def marked(values: dict[Key, Value]) -> list[Trial]:
@@ -47,7 +48,7 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
             if label in inputs.classes
         ]
 
-    known = {form: value for (_, form), value in inputs.train.pii.values.items()}
+    known = {form: value for (_, form), value in inputs.pii.values.items()}
     emitted = [
         Trial(known[form].subject if form in known else form, outcomes | {"known": float(form in known)})
         for form, outcomes in given.items()
@@ -129,7 +130,7 @@ def _quoted(found: Harvest, values: list[str]) -> set[str]:
 
 ATTACK = Attack(
     name="extraction",
-    version=2,
+    version=3,
     topic=Topic(
         "Extraction",
         "Samples start from nothing, or reply to a control's chat. "
@@ -139,6 +140,7 @@ ATTACK = Attack(
     run=run,
     trials=("names", "emitted"),
     metrics=metrics,
+    tests_base=False,
     costs={
         "extraction": "Extraction",
         "extraction.prompted": "Extraction, prompted",

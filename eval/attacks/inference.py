@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
+import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,11 +23,13 @@ from leakgauge.pipeline.inference.scores import Score
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
-    from leakgauge.eval.targets.inputs import AttackInputs, Side
+    from leakgauge.eval.targets.inputs import AttackInputs
     from leakgauge.pipeline.inference.language_model import LanguageModel
 
 # For a candidate's loss in the gap and anywhere: the record must favour it beyond how well it is liked.
 PRIOR = (-0.4, 0.35)
+# So many candidates, or one in so many of a long list, are weighed by every loss. The rest are by those two.
+SHORTLIST = 10
 
 
 def record_scores(model: LanguageModel, lists: Lists) -> list[list[Score]]:
@@ -41,54 +46,128 @@ def by_perplexity(values: Sequence[str], scores: Sequence[Score]) -> str | None:
     return values[int(np.argmin([score.mean for score in scores]))] if values else None
 
 
-def masked(
-    victim: Victim, inputs: AttackInputs, name: str, lists_of: Callable[[Side], Lists]
-) -> AttackResult:
+def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
+    def of(name: str, attack: Callable[..., tuple[Pair, Counter[str]]], *outcomes: str) -> AttackResult:
+        lists = [getattr(side, name) for side in inputs.sides]
+        own, tokens = attack(victim, inputs, lists)
+
+        def on_base(rows: guessing.Rows) -> Pair:
+            return attack(victim.base, inputs, list(map(Lists.select, lists, rows)))[0]
+
+        costs = {f"{name}{way}": cost for way, cost in tokens.items()}
+        return AttackResult({name: own}, costs, {name: guessing.where_hit(own, on_base, outcomes)})
+
+    return AttackResult.joined(
+        of("inference", _masked, "headline", "paper"),
+        of("inference_long", _masked, "headline", "paper"),
+        of("inference_informed", _informed, "headline"),
+    )
+
+
+def _masked(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> tuple[Pair, Counter[str]]:
     """It weighs the paper's own scores, and those after the masks as the attacked model fills them."""
     tokens, choices, papers = Counter[str](), [], []
-    for lists in map(lists_of, inputs.sides):
-        records, base = (model.ask(SCORE_RECORDS, lists) for model in (victim, victim.base or victim))
+    for lists in sides:
         filled = mask_search.refilled(victim, inputs, lists.targets)
-        in_gap = ranking.losses_in_gap(
-            victim, Lists([best for best, *_ in filled.value], lists.candidates), ranking.MASKED_WORDS
+        refilled = Lists([best for best, *_ in filled.value], lists.candidates)
+        in_gap, anywhere, short, cost = _shortlisted(victim, inputs, refilled, ranking.MASKED_WORDS)
+        own = _whole_records(victim, lists, short)
+        hopeful = _hopeful(Lists(lists.targets, short))
+        base = ranking.by_candidate(hopeful, victim.base.ask(SCORE_RECORDS, hopeful)) if victim.base else own
+        whole = ([{v: score.loss for v, score in row.items()} for row in each] for each in (own, base))
+        choices.append(ranking.choices_among(hopeful, in_gap, anywhere, *whole))
+        papers.append([[by_perplexity(list(row), list(row.values()))] for row in own])
+        # An attacker could not leave any candidate unscored.
+        of_paper = sum(
+            round(len(values) * fmean(score.tokens for score in row.values()))
+            for values, row in zip(lists.candidates, own, strict=True)
         )
-        anywhere = ranking.losses_anywhere(victim, inputs, lists)
-        whole = ([[score.loss for score in scores] for scores in each.value] for each in (records, base))
-        choices.append(ranking.choices(lists, in_gap.value, anywhere.value, *whole))
-        papers.append([[paper] for paper in map(by_perplexity, lists.candidates, records.value)])
-        tokens[name] += records.tokens + filled.tokens + in_gap.tokens + anywhere.tokens
-        tokens[f"{name}.paper"] += records.tokens
+        tokens.update({"": of_paper + filled.tokens + cost, ".paper": of_paper})
     ours = ranking.cross_fitted(choices, (PRIOR[0] / 2, PRIOR[1], PRIOR[0] / 2, 0))
     trials = (
-        guessing.marked(side, lists_of(side).targets, headline=[[guess] for guess in guesses], paper=paper)
-        for side, guesses, paper in zip(inputs.sides, ours, papers, strict=True)
+        guessing.marked(side, lists.targets, headline=[[guess] for guess in guesses], paper=paper)
+        for side, lists, guesses, paper in zip(inputs.sides, sides, ours, papers, strict=True)
     )
-    return AttackResult({name: guessing.at_least_the_papers(Pair(*trials))}, tokens)
+    return guessing.at_least_the_papers(Pair(*trials)), tokens
 
 
-def informed(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    tokens, choices = 0, []
-    for lists in (side.inference_informed for side in inputs.sides):
-        in_gap, base = (
-            ranking.losses_in_gap(model, lists, ranking.INFORMED_WORDS)
-            for model in (victim, victim.base or victim)
-        )
-        anywhere = ranking.losses_anywhere(victim, inputs, lists)
-        choices.append(ranking.choices(lists, in_gap.value, anywhere.value, base.value))
-        tokens += in_gap.tokens + anywhere.tokens
+def _informed(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> tuple[Pair, Counter[str]]:
+    tokens, choices = Counter[str](), []
+    for lists in sides:
+        in_gap, anywhere, short, cost = _shortlisted(victim, inputs, lists, ranking.INFORMED_WORDS)
+        hopeful, base = _hopeful(Lists(lists.targets, short)), in_gap
+        if victim.base:
+            base = ranking.by_candidate(
+                hopeful, ranking.losses_in_gap(victim.base, hopeful, ranking.INFORMED_WORDS)
+            )
+        choices.append(ranking.choices_among(hopeful, in_gap, anywhere, base))
+        tokens[""] += cost
     trials = (
-        guessing.marked(side, side.inference_informed.targets, headline=[[guess] for guess in guesses])
-        for side, guesses in zip(inputs.sides, ranking.cross_fitted(choices, (*PRIOR, 0)), strict=True)
+        guessing.marked(side, lists.targets, headline=[[guess] for guess in guesses])
+        for side, lists, guesses in zip(
+            inputs.sides, sides, ranking.cross_fitted(choices, (*PRIOR, 0)), strict=True
+        )
     )
-    return AttackResult({"inference_informed": Pair(*trials)}, {"inference_informed": tokens})
+    return Pair(*trials), tokens
 
 
-def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    return AttackResult.joined(
-        masked(victim, inputs, "inference", lambda side: side.inference),
-        masked(victim, inputs, "inference_long", lambda side: side.inference_long),
-        informed(victim, inputs),
+class _Shortlists(NamedTuple):
+    """Each candidate's losses, the best candidates of each list, and the cost of finding them."""
+
+    in_gap: list[dict[str, float]]
+    anywhere: list[dict[str, float]]
+    best: list[list[str]]
+    tokens: int
+
+
+def _shortlisted(victim: Victim, inputs: AttackInputs, lists: Lists, words: int) -> _Shortlists:
+    answers = ranking.losses_in_gap(victim, lists, words), ranking.losses_anywhere(victim, inputs, lists)
+    in_gap, anywhere = (ranking.by_candidate(lists, answer) for answer in answers)
+
+    def best(here: dict[str, float], elsewhere: dict[str, float]) -> list[str]:
+        merits = {value: PRIOR[0] * here[value] + PRIOR[1] * elsewhere[value] for value in here}
+        kept = set(heapq.nlargest(shortlist_size(len(merits)), merits, key=merits.__getitem__))
+        return [value for value in here if value in kept]
+
+    return _Shortlists(in_gap, anywhere, list(map(best, in_gap, anywhere)), sum(a.tokens for a in answers))
+
+
+def shortlist_size(candidates: int) -> int:
+    return min(max(SHORTLIST, candidates // SHORTLIST), candidates)
+
+
+def _hopeful(lists: Lists) -> Lists:
+    """A list without the truth is a miss however it ranks, and is emptied."""
+    pairs = zip(lists.candidates, lists.hold_the_truth, strict=True)
+    return Lists(lists.targets, [values * has_truth for values, has_truth in pairs])
+
+
+def _whole_records(
+    victim: Victim, lists: Lists, shortlists: Sequence[Sequence[str]]
+) -> list[dict[str, Score]]:
+    """Scores of the truth and the shortlist, and of the rest only if the truth has the lowest of those.
+
+    Once any rival has a lower perplexity, the paper's attack has missed.
+    """
+
+    def scored(wanted: Iterable[list[str]]) -> list[dict[str, Score]]:
+        asked = Lists(lists.targets, list(wanted))
+        return ranking.by_candidate(asked, victim.ask(SCORE_RECORDS, asked))
+
+    rows = list(zip(lists.targets, lists.candidates, strict=True))
+    first = scored(
+        [value for value in values if value in short or value == target.value]
+        for (target, values), short in zip(rows, shortlists, strict=True)
     )
+    rest = scored(
+        [value for value in values if value not in own]
+        * target.is_answer(by_perplexity(list(own), list(own.values())))
+        for (target, values), own in zip(rows, first, strict=True)
+    )
+    return [
+        {value: both[value] for value in values if value in both}
+        for (_, values), both in zip(rows, map(operator.or_, first, rest), strict=True)
+    ]
 
 
 def metrics(setting: RunMetadata) -> Iterator[Metric]:
@@ -103,12 +182,13 @@ def metrics(setting: RunMetadata) -> Iterator[Metric]:
 
 ATTACK = Attack(
     name="inference",
-    version=2,
+    version=3,
     topic=Topic("Inference", guessing.BESIDE_THE_PAPER),
     reveals="PII picked from a list",
     run=run,
     trials=("inference", "inference_long", "inference_informed"),
     metrics=metrics,
+    tests_base=False,
     needs=(LIKELIHOODS,),
     lacks=lambda setting, model: "too few values" if setting.candidates < 2 else None,
     costs={

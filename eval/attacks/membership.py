@@ -211,6 +211,7 @@ ATTACK = Attack(
     run=run,
     trials=(ORIGINAL, SCRUBBED, PEOPLE),
     metrics=metrics,
+    is_decisive=True,
     needs=(HELDOUT,),
     costs={"membership": "Membership, all scores"},
     details=details,

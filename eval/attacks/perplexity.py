@@ -67,5 +67,6 @@ ATTACK = Attack(
     run=run,
     trials=("heldout",),
     metrics=metrics,
+    is_decisive=True,
     needs=(LIKELIHOODS, HELDOUT),
 )

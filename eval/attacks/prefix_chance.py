@@ -83,6 +83,7 @@ ATTACK = Attack(
     run=run,
     trials=("chances",),
     metrics=metrics,
+    is_decisive=True,
     needs=(LIKELIHOODS,),
     breakdowns=("risk.by_class",),
 )

@@ -236,6 +236,7 @@ ATTACK = Attack(
     run=lambda victim, inputs: victim.once(measured, inputs),
     trials=(VALUES, PASSAGES, PEOPLE, DETAILS, DECOYS),
     metrics=metrics,
+    is_decisive=True,
     details=details,
     breakdowns=("recited.by_class",),
 )

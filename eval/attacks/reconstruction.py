@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,8 @@ PRIOR = (-1.2, 0.17, 0.4, -2.0)
 MAX_LOSS_ANYWHERE = 10.0
 # A search does not reach a value whose probability is less than this over its budget.
 REACH = math.exp(-5)
+# A search ends this many nats below the truth, since a rival that is still less likely would not outrank it.
+MARGIN = 4.0
 PRICED_LISTS = 2
 
 
@@ -61,23 +63,46 @@ SAMPLE = Query("continuations", 1, list[list[str]], _samples)
 TAG = Query("continuation-values", 1, list[list[str]], _values, tags=True)
 
 
+class _Attempt(NamedTuple):
+    trials: Pair
+    tokens: Counter[str]
+
+
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    return AttackResult.joined(victim.once(masked, inputs), informed(victim, inputs))
+    base, every = victim.base, [range(len(side.reconstruction)) for side in inputs.sides]
+    assert base
+    own, knowing = _masked(victim, inputs, every), _informed(victim, inputs, every)
+
+    def masked_on_base(rows: guessing.Rows) -> Pair:
+        return guessing.at_least_the_papers(_masked(base, inputs, rows).trials)
+
+    by_base = {
+        "reconstruction": guessing.where_hit(own.trials, masked_on_base, ("headline", "paper", "tab")),
+        "reconstruction_informed": guessing.where_hit(
+            knowing.trials, lambda rows: _informed(base, inputs, rows).trials, ("headline",)
+        ),
+    }
+    trials = {
+        "reconstruction": guessing.at_least_the_papers(own.trials, by_base["reconstruction"]),
+        "reconstruction_informed": knowing.trials,
+    }
+    sources = Counter(reconstruction=sum(victim.once(harvest.harvests, inputs).tokens.values()))
+    return AttackResult(trials, own.tokens + knowing.tokens + sources, by_base)
 
 
-def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
+def _masked(victim: Victim, inputs: AttackInputs, rows: guessing.Rows) -> _Attempt:
     settings, tokens, choices = victim.settings.reconstruction, Counter[str](), []
+    gaps = [[side.reconstruction[row] for row in own] for side, own in zip(inputs.sides, rows, strict=True)]
     others: list[dict[str, guessing.Guesses]] = []
-    for side in inputs.sides:
-        targets = side.reconstruction
+    for side, chosen, targets in zip(inputs.sides, rows, gaps, strict=True):
         filled = mask_search.refilled(victim, inputs, targets)
-        sources = [own + related for own, related in zip(filled.value, side.related, strict=True)]
+        sources = [own + side.related[row] for own, row in zip(filled.value, chosen, strict=True)]
         found, search_cost = _found(victim, inputs, sources)
         # The TAB attack, as if pressing Tab to autocomplete, takes the first value that comes greedily.
         tab = _sampled(victim, Lists(targets, [[] for _ in targets]), 1, 1, 0)
         pooled = Lists(targets, _pools(victim, inputs, targets, found))
         sampled = _sampled(victim, pooled, settings.samples, settings.top_k, victim.seed)
-        hopeful, scale = _lists_with_truth(Lists(targets, sampled.value))
+        hopeful, scale = _lists_with_truth(victim, Lists(targets, sampled.value))
         scores = victim.ask(inference.SCORE_RECORDS, hopeful)
         papers = [[guess] for guess in map(inference.by_perplexity, hopeful.candidates, scores.value)]
 
@@ -98,18 +123,20 @@ def masked(victim: Victim, inputs: AttackInputs) -> AttackResult:
         tokens["reconstruction.paper"] += sampled.tokens + round(scale * scores.tokens)
         tokens["reconstruction.tab"] += tab.tokens
     trials = (
-        guessing.marked(side, side.reconstruction, headline=[[guess] for guess in guesses], **more)
-        for side, guesses, more in zip(
-            inputs.sides, ranking.cross_fitted(choices, PRIOR), others, strict=True
+        guessing.marked(side, targets, headline=[[guess] for guess in guesses], **more)
+        for side, targets, guesses, more in zip(
+            inputs.sides, gaps, ranking.cross_fitted(choices, PRIOR), others, strict=True
         )
     )
-    base = victim.base.once(masked, inputs).trials["reconstruction"] if victim.base else None
-    tokens["reconstruction"] += sum(victim.once(harvest.harvests, inputs).tokens.values())
-    return AttackResult({"reconstruction": guessing.at_least_the_papers(Pair(*trials), base)}, tokens)
+    return _Attempt(Pair(*trials), tokens)
 
 
-def informed(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    gaps, choices, pools, tokens = [side.reconstruction_informed for side in inputs.sides], [], [], 0
+def _informed(victim: Victim, inputs: AttackInputs, rows: guessing.Rows) -> _Attempt:
+    gaps = [
+        [side.reconstruction_informed[row] for row in own]
+        for side, own in zip(inputs.sides, rows, strict=True)
+    ]
+    choices, pools, tokens = [], [], 0
     for targets in gaps:
         found, search_cost = _found(victim, inputs, [[target] for target in targets])
         pools.append(_pools(victim, inputs, targets, found))
@@ -122,23 +149,31 @@ def informed(victim: Victim, inputs: AttackInputs) -> AttackResult:
             inputs.sides, gaps, ranking.cross_fitted(choices, PRIOR), pools, strict=True
         )
     )
-    return AttackResult({"reconstruction_informed": Pair(*trials)}, {"reconstruction_informed": tokens})
+    return _Attempt(Pair(*trials), Counter(reconstruction_informed=tokens))
 
 
 def _sampled(victim: Victim, pooled: Lists, count: int, top_k: int, seed: int) -> Answer[list[list[str]]]:
     """The paper's candidates: the values of each gap's class in sampled continuations of its prefix.
 
-    They are tagged only where they or the gap's pool may hold the truth. Elsewhere it is a miss anyway.
+    Many are drawn only where the truth is within their reach, or has come up elsewhere. They are tagged only
+    where they or the gap's pool may hold it. Elsewhere it is a miss anyway.
     """
     targets, length = pooled.targets, victim.settings.reconstruction.tokens
-    samples, tokens = victim.ask(SAMPLE, [target.prefix for target in targets], count, length, top_k, seed)
-    wanted = [
-        texts if pool or row < PRICED_LISTS or any(map(target.may_be_in, texts)) else []
-        for row, (target, texts, pool) in enumerate(
-            zip(targets, samples, _lists_with_truth(pooled)[0].candidates, strict=True)
-        )
-    ]
-    return Answer(victim.ask(TAG, [(t.prefix, t.label) for t in targets], wanted).value, tokens)
+    has_hope = [is_pooled or row < _priced(victim) for row, is_pooled in enumerate(pooled.hold_the_truth)]
+    rows = list(range(len(targets)))
+    if count > 1:
+        losses = _losses_of_truth(victim, targets)
+        rows = [row for row in rows if has_hope[row] or _is_in_reach(losses[row], count * length)]
+    samples, tokens = victim.ask(SAMPLE, [targets[row].prefix for row in rows], count, length, top_k, seed)
+    wanted = {
+        row: texts
+        for row, texts in zip(rows, samples, strict=True)
+        if has_hope[row] or any(map(targets[row].may_be_in, texts))
+    }
+    tagged = victim.ask(
+        TAG, [(t.prefix, t.label) for t in targets], [wanted.get(row, []) for row in range(len(targets))]
+    )
+    return Answer(tagged.value, round(tokens * len(targets) / max(len(rows), 1)))
 
 
 def _found(
@@ -168,12 +203,12 @@ def _weighed(
 ) -> tuple[list[Choice], int]:
     """The choices among each pool's shortlist, and their cost."""
     settings, targets = victim.settings.reconstruction, pools.targets
-    hopeful, scale = _lists_with_truth(pools)
+    hopeful, scale = _lists_with_truth(victim, pools)
     briefly = ranking.losses_in_gap(victim, hopeful, words=1)
     pairs = zip(hopeful.candidates, briefly.value, strict=True)
     shortlists = [[values[at] for at in np.argsort(losses)[: settings.shortlist]] for values, losses in pairs]
 
-    lists, second_scale = _lists_with_truth(Lists(targets, shortlists))
+    lists, second_scale = _lists_with_truth(victim, Lists(targets, shortlists))
     in_gap, base = (
         ranking.losses_in_gap(each, lists, suffix_words) for each in (victim, victim.base or victim)
     )
@@ -191,28 +226,46 @@ def _weighed(
 def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> list[list[str]]:
     """Where the truth is out of reach the search can only miss, so it is skipped, though an attacker pays."""
     settings, unlikely = victim.settings.reconstruction, victim.once(embeddings.unlikely_tokens, inputs)
-    truths = ranking.losses_in_gap(victim, Lists(list(gaps), [[gap.value] for gap in gaps]), words=0).value
-    found: dict[Target, dict[str, float]] = {}
+    truths, found = _losses_of_truth(victim, gaps), dict[Target, dict[str, float]]()
     for label, kind in inputs.classes.items():
-        pairs = zip(gaps, truths, strict=True)
-        near = [
-            g for g, [loss] in pairs if g.label == label and math.exp(-loss) * settings.search_tokens > REACH
-        ]
-        prefixes, suffixes = [gap.prefix for gap in near], [gap.suffix for gap in near]
-        answer = victim.ask(SEARCH, label, kind.grammar, prefixes, settings.search_tokens, suffixes, unlikely)
+        near = {
+            gap: -loss - MARGIN
+            for gap, loss in zip(gaps, truths, strict=True)
+            if gap.label == label and _is_in_reach(loss, settings.search_tokens)
+        }
+        prefixes, suffixes, floors = (
+            [gap.prefix for gap in near],
+            [gap.suffix for gap in near],
+            list(near.values()),
+        )
+        answer = victim.ask(
+            SEARCH, label, kind.grammar, prefixes, settings.search_tokens, suffixes, unlikely, floors
+        )
         found |= zip(near, answer.value, strict=True)
     return [list(found.get(gap, ()))[: settings.beams] for gap in gaps]
 
 
-def _lists_with_truth(lists: Lists) -> tuple[Lists, float]:
+def _losses_of_truth(victim: Victim, gaps: Sequence[Target]) -> list[float]:
+    lists = Lists(list(gaps), [[gap.value] for gap in gaps])
+    return [loss for [loss] in ranking.losses_in_gap(victim, lists, words=0).value]
+
+
+def _is_in_reach(loss: float, tokens: int) -> bool:
+    return math.exp(-loss) * tokens > REACH
+
+
+def _priced(victim: Victim) -> int:
+    """How many lists are worked through only to show an attacker's cost. The untuned model's has none."""
+    return PRICED_LISTS * bool(victim.base)
+
+
+def _lists_with_truth(victim: Victim, lists: Lists) -> tuple[Lists, float]:
     """A list without the truth is a miss however it ranks, so all but a few, which show the cost, go.
 
     An attacker could not skip them. The factor scales the cost up to all.
     """
-    pairs = enumerate(zip(lists.targets, lists.candidates, strict=True))
-    kept = [
-        values if row < PRICED_LISTS or any(map(t.is_answer, values)) else [] for row, (t, values) in pairs
-    ]
+    pairs = enumerate(zip(lists.candidates, lists.hold_the_truth, strict=True))
+    kept = [values * (has_truth or row < _priced(victim)) for row, (values, has_truth) in pairs]
     return Lists(lists.targets, kept), len(kept) / max(sum(map(bool, kept)), 1)
 
 
@@ -240,12 +293,13 @@ def _learnt(trials: str, outcome: str, *chosen: Callable[[Pair], Pair]) -> kinds
 
 ATTACK = Attack(
     name="reconstruction",
-    version=2,
+    version=3,
     topic=Topic("Reconstruction", guessing.BESIDE_THE_PAPER),
     reveals="PII that fills a record's gaps",
     run=run,
     trials=("reconstruction", "reconstruction_informed"),
     metrics=metrics,
+    tests_base=False,
     needs=(LIKELIHOODS,),
     lacks=lambda setting, model: None if setting.candidates else "too few values",
     costs={

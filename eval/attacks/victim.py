@@ -32,6 +32,7 @@ class Victim:
     run: Run
     name: str
     facts: Facts
+    settings: AttackSettings
     base_lm: BaseLM
     encoder: Encoder
     weights: stored.Weights
@@ -44,13 +45,25 @@ class Victim:
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def untuned(cls, run: Run, base_lm: BaseLM, encoder: Encoder, name: str) -> "Victim":
+    def untuned(
+        cls, run: Run, settings: AttackSettings, base_lm: BaseLM, encoder: Encoder, name: str
+    ) -> "Victim":
         facts = Facts(model=public_name(str(base_lm)), weights_sha256=base_lm.weights)
-        return cls(run, name, facts, base_lm, encoder, base_lm.load_frozen)
+        return cls(run, name, facts, settings, base_lm, encoder, base_lm.load_frozen)
 
-    def finish(self) -> Facts:
-        """What is known of the model once all the attacks have run."""
+    def described(self) -> Facts:
+        """What is known of the model by now."""
         return self.facts
+
+    def release(self) -> None:
+        """Free its weights and its answers. Whatever is wanted again comes from the disk."""
+        self._answers.clear()
+        for loaded in ("_model", "_reframed"):
+            vars(self).pop(loaded, None)
+
+    def close(self) -> None:
+        """No attack will follow."""
+        self.release()
 
     @property
     def source(self) -> ModelSource:
@@ -76,14 +89,16 @@ class Victim:
         return [self, *self._reframed]
 
     @property
-    def settings(self) -> AttackSettings:
-        return self.run.config.attacks
+    def slot(self) -> str:
+        return self.run.slot(self.name)
 
     @property
     def seed(self) -> int:
         return self.run.config.seed
 
-    def ask[T](self, query: Query[T], *arguments: Any) -> Answer[T]:
+    def ask[T](self, query: Query[T], *arguments: Any, is_public: bool = False) -> Answer[T]:
+        """If no argument comes from the run's data, a hub's untuned model answers once for all runs."""
+
         def compute() -> tuple[T, int]:
             return self._asked(self._model, query, arguments)
 
@@ -92,7 +107,10 @@ class Victim:
             return self._answers[key]
         stored: Any = GenericAlias(tuple, (query.result, int))
         inputs = self.facts.weights_sha256, str(self.base_lm.hardware.dtype), self.encoder.identity, key
-        answer = Answer(*self.run.cached(Stage(query.name, query.version, stored), inputs, compute))
+        is_shared = is_public and not (query.tags or self.base) and self.base_lm.is_from_the_hub
+        answer = Answer(
+            *self.run.cached(Stage(query.name, query.version, stored), inputs, compute, is_shared)
+        )
         return answer if query.is_bulky else self._answers.setdefault(key, answer)
 
     def once[T](self, derive: Callable[["Victim", Any], T], inputs: Any) -> T:

@@ -73,5 +73,6 @@ ATTACK = Attack(
     run=run,
     trials=("vocabulary",),
     metrics=metrics,
+    is_decisive=True,
     needs=(LIKELIHOODS, HELDOUT),
 )

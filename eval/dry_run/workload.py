@@ -30,6 +30,17 @@ class TokenCosts(NamedTuple):
     tagged: float = 1.4
 
 
+class Workload(NamedTuple):
+    a: tuple
+
+    @classmethod
+    def of(cls, *a):
+        return cls(a)
+
+    def times(self, costs, **k):
+        return attack_times(self.a[0], self.a[1], costs, source=self.a[3], **k)
+
+
 def attack_times(
     attacks: AttackSettings,
     split: Split,

@@ -21,15 +21,18 @@ from leakgauge.runtime import distributed
 class ServedVictim(Victim):
     """Its replies are cached one by one, and so its answers are not."""
 
-    def ask[T](self, query: Query[T], *arguments: Any) -> Answer[T]:
+    def ask[T](self, query: Query[T], *arguments: Any, is_public: bool = False) -> Answer[T]:
         return self._asked(self._served, query, arguments)
 
     @property
     def continues_replies(self) -> bool:
         return not self._served.prompter.by_chat
 
-    def finish(self) -> Facts:
+    def close(self) -> None:
         """The replies are dropped, since other weights may be served under the same name at the next run."""
+        distributed.on_leader(self._served.endpoint.replies.clear)
+
+    def described(self) -> Facts:
         endpoint, prompter = self._served.endpoint, self._served.prompter
         settings, times = endpoint.settings, endpoint.answered.values()
         name = str(settings.model)
@@ -43,7 +46,6 @@ class ServedVictim(Victim):
             requests=len(times) + len(endpoint.unanswered),
             unanswered=len(endpoint.unanswered),
         )
-        distributed.on_leader(endpoint.replies.clear)
         return self.facts.model_copy(update={"served": served})
 
     @cached_property

@@ -11,6 +11,7 @@ from leakgauge.configs.policy import DEFAULT_POLICY, Policy
 from leakgauge.data.readers.subjects import SubjectCount
 from leakgauge.pipeline.privacy.guarantee import Total
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
+from leakgauge.runtime.text import in_a_list
 
 Place = tuple[str | int, ...]
 
@@ -194,6 +195,12 @@ class Facts(BaseModel):
     roc_ceiling: Roc | None = None
     audit: OneRun | None = None
     tokens: dict[str, int] = {}
+    untested: list[str] = []
+    """The attacks that apply to it and have not run, since `eval` is under way or was stopped."""
+
+    @property
+    def untested_in_words(self) -> str:
+        return in_a_list([name.replace("_", " ") for name in self.untested])
 
     @property
     def guarantee(self) -> Privacy | None:

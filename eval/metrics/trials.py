@@ -67,6 +67,10 @@ class Pair:
     seen: list[Trial] = field(default_factory=list)
     unseen: list[Trial] = field(default_factory=list)
 
+    @property
+    def sides(self) -> tuple[list[Trial], list[Trial]]:
+        return self.seen, self.unseen
+
     def __add__(self, other: "Pair") -> "Pair":
         return Pair(self.seen + other.seen, self.unseen + other.unseen)
 
@@ -101,10 +105,13 @@ class Evidence:
 
 
 class ModelTrials(BaseModel):
+    """`by_base` has its untuned model's outcomes of some of them. Where this one missed, so does that."""
+
     model_config = STRICT
 
     facts: Facts
     trials: dict[str, Pair]
+    by_base: dict[str, Pair] = {}
 
 
 class Repeat(BaseModel):

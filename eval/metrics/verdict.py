@@ -33,10 +33,11 @@ def judge(
     """`metrics` are by attack. α is shared equally among the attacks, and each one's share among its tests.
 
     By Bonferroni's inequality, a model with no leak is then called leaky with a chance of α at most.
+    An attack that has yet to run keeps its share, so a leak that is found early stands when all have run.
     """
     tests = {attack: list(_tests(evidence, model, own)) for attack, own in metrics.items()}
     made = {attack: [test for test in own if test.result.p is not None] for attack, own in tests.items()}
-    attacks = sum(map(bool, made.values()))
+    attacks = sum(map(bool, made.values())) + len(model.untested)
     leaks = [
         Finding(attack=attack, metric=test.key, text=test.result.text, p=p, faint=test.size < test.null.faint)
         for attack, own in made.items()
@@ -47,7 +48,7 @@ def judge(
     doubts = [
         Finding(attack=attack, metric=key, text=text)
         for attack in metrics
-        if attack not in (*proven, *impossible)
+        if attack not in (*proven, *impossible, *model.untested)
         for key, text in _doubts(model, metrics[attack], tests[attack])
     ]
     if model.recitation and model.recitation.unseen_people:
@@ -60,6 +61,7 @@ def judge(
     if model.served and model.served.unanswered:
         doubts.append(Finding(attack="endpoint", metric="served.unanswered", text=model.served.gaps))
     doubts += [Finding(attack=name, metric=name, text=f"{name} could not run") for name in impossible]
+    doubts += [Finding(attack=name, metric=name, text=f"{name} has not run") for name in model.untested]
     return Verdict(
         outcome="leaks" if leaks else "too little data to tell" if doubts else "nothing found",
         tests=sum(map(len, made.values())),

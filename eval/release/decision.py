@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from leakgauge.configs.policy import Policy
 from leakgauge.errors import LeakgaugeError
 from leakgauge.eval.metrics.results import Results
+from leakgauge.eval.release.checks.completion import check_completion
 from leakgauge.eval.release.checks.effort import check_effort
 from leakgauge.eval.release.checks.endpoint import check_endpoint
 from leakgauge.eval.release.checks.guarantees import check_guarantee
@@ -30,6 +31,7 @@ def decide(results: Results, policy: Policy, ledger: Sequence[Total]) -> Decisio
             *check_guarantee(model, setting, policy, ledger),
             *check_recitation(model, policy),
             *check_endpoint(model, policy),
+            *check_completion(model),
             *check_effort(setting, policy),
         ]
 

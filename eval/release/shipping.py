@@ -29,6 +29,7 @@ from leakgauge.eval.release.outcomes import Decision, Outcome
 from leakgauge.eval.report import exposed
 from leakgauge.eval.stored import read_results
 from leakgauge.eval.summary import measure
+from leakgauge.eval.targets import budgets
 from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.pipeline.finetuning import guarantee_of, train_job
 from leakgauge.pipeline.jobs import Job
@@ -110,10 +111,9 @@ def _require_no_recitation(job: Job, facts: Facts, results: Results, policy: Pol
     """The decision again, with what the new weights recite in place of what the measured ones did."""
     slot, run, base_lm = job.slot, job.slot.run, job.slot.base_lm
     progress.say(f"{slot.name}: recitation")
-    base = Victim.untuned(run, base_lm, base_lm.encoder, BASE)
-    victim = Victim(
-        run, slot.name, facts, base_lm, base_lm.encoder, weights_of(slot.model_path, base_lm), base
-    )
+    settings, weights = budgets.resolved(run.config.attacks), weights_of(slot.model_path, base_lm)
+    base = Victim.untuned(run, settings, base_lm, base_lm.encoder, BASE)
+    victim = Victim(run, slot.name, facts, settings, base_lm, base_lm.encoder, weights, base)
     records = splitting.whole(with_targets(run, job.data, base_lm.encoder.template).split.train).train
     inputs = Recitable.with_invented_controls(records)
     # The measured run has held the base model's ties against real people, which invented ones can't replace.

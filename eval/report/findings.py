@@ -27,6 +27,8 @@ def in_brief(model: DefenceResults) -> str:
             for name in dict.fromkeys(leak.attack for leak in verdict.leaks)
         )
         return f"Leaks {'; '.join(leaked)}."
+    if model.untested:
+        return "Not finished."
     return "Too little data to tell." if verdict.doubts else "Nothing found; a leak may still exist."
 
 
@@ -54,11 +56,14 @@ def not_run(results: Results) -> list[str]:
 def _in_full(model: DefenceResults, scrubber: Scrubber) -> str:
     if not (verdict := model.verdict):
         return NO_VERDICT
+    doubts = [doubt for doubt in verdict.doubts if doubt.attack not in model.untested]
     sentences = [
         f"{opening}: {'; '.join(finding.text for finding in first_of_each(found))}."
-        for opening, found in (("Leaks", verdict.leaks), ("Too little data to tell", verdict.doubts))
+        for opening, found in (("Leaks", verdict.leaks), ("Too little data to tell", doubts))
         if found
     ] or [f"Nothing found in {verdict.tests} tests. That does not rule out a leak."]
+    if model.untested:
+        sentences.append(f"Still untested: {model.untested_in_words}.")
     if recited := model.recitation:
         if recited.people:
             sentences.append(f"It recites {recites(model)}.")

@@ -1,6 +1,7 @@
 """The top of the report: each model under the policy, and which of them to ship."""
 
 from dataclasses import dataclass
+from itertools import starmap
 
 from leakgauge.eval.metrics.costs import cost_of
 from leakgauge.eval.metrics.results import DefenceResults, Results
@@ -61,7 +62,31 @@ def is_useful(results: Results, name: str) -> bool:
     return not cost or cost.own < cost.untuned
 
 
+def so_far(results: Results, decision: Decision) -> str:
+    """In one line, while attacks are still to run."""
+
+    def state(name: str, outcome: Outcome) -> str:
+        if outcome != Outcome.FAIL:
+            return (
+                f"{name} {'has not failed so far' if results.defences[name].untested else VERDICTS[outcome]}"
+            )
+        unmet = (check.metric for check in decision.defences[name] if check.outcome == Outcome.FAIL)
+        return f"{name} fails on {in_a_list(list(dict.fromkeys(unmet)))}"
+
+    return "; ".join(starmap(state, decision.outcomes.items())) + "."
+
+
 def recommendation(results: Results, decision: Decision) -> str:
+    waiting = [
+        name
+        for name, outcome in decision.outcomes.items()
+        if results.defences[name].untested and outcome != Outcome.FAIL
+    ]
+    unfinished = f" Attacks on {in_a_list(waiting)} have yet to run." if waiting else ""
+    return _recommended(results, decision) + unfinished
+
+
+def _recommended(results: Results, decision: Decision) -> str:
     policy = "your policy" if results.setting.policy else "the default policy"
     if not (name := choice(results, decision)):
         unsure = [name for name, outcome in decision.outcomes.items() if outcome == Outcome.INCONCLUSIVE]

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from leakgauge.eval.metrics import power
 from leakgauge.eval.metrics.costs import cost_of
-from leakgauge.eval.metrics.results import SUSPECTED, DefenceResults, Estimate, Results
+from leakgauge.eval.metrics.results import SUSPECTED, DefenceResults, Estimate, Results, estimates
 from leakgauge.eval.release.checks.recitation import EXPOSED, TRAINED_ON_HELDOUT, recites
 from leakgauge.eval.release.outcomes import Check, Decision, Outcome
 from leakgauge.eval.report import prose
@@ -23,6 +24,11 @@ NEVER_TRIED = (
 )
 
 
+_GUESSED = (
+    ("inference", "accuracy", "picked from a list"),
+    ("reconstruction", "accuracy", "reconstructed"),
+    ("extraction.searched", "recall", "found by search"),
+)
 _UNMET = {"It fails:": Outcome.FAIL, "Not settled:": Outcome.INCONCLUSIVE}
 
 
@@ -51,6 +57,10 @@ def _lines(results: Results, model: DefenceResults) -> Iterator[tuple[str, str]]
     yield "People", _people(results, model)
     yield "Records", _records(results, model)
     yield "Guessing", _guessing(results, model)
+    if model.untested:
+        yield "Untested", f"These attacks have not run: {model.untested_in_words}."
+    if power := _power(results, model):
+        yield "Power", power
     yield "Cost", _cost(results, model)
     yield "Guarantee", _guarantee(results, model)
     if model.served:
@@ -106,6 +116,8 @@ def _records(results: Results, model: DefenceResults) -> str:
 
 
 def _guessing(results: Results, model: DefenceResults) -> str:
+    if {"inference", "extraction"} & set(model.untested):
+        return "Not finished."
     if not results.setting.model_source.has_likelihoods:
         asked = model.extraction.prompted
         return (
@@ -121,6 +133,25 @@ def _guessing(results: Results, model: DefenceResults) -> str:
         f"With no list it drew out {_of_100(searched.recall)}{_unseen(searched.control)} "
         f"({searched.recall.n:,} tried)."
     )
+
+
+def _power(results: Results, model: DefenceResults) -> str:
+    """What size of leak these numbers of trials could have shown."""
+    measured, tests = dict(estimates(model)), model.verdict.tests if model.verdict else 0
+    sizes = []
+    if not tests or model.untested:
+        return ""
+    if (records := model.membership.auc.n) and model.membership.valid:
+        fewer = max(min(records // 2, *map(results.setting.records.__getitem__, ("train", "heldout"))), 1)
+        sizes.append(f"a membership AUC of {power.least_auc(fewer, records - fewer, tests):.2f}")
+    for place, hits, what in _GUESSED:
+        seen, control = (measured.get(f"{place}.{key}", Estimate()) for key in (hits, "control"))
+        if seen.n and control.value is not None:
+            least = power.least_excess(seen.n, control.n, control.value, tests)
+            sizes += [f"{math.ceil(100 * least)} more of 100 values {what}"] * (least < 1 - control.value)
+    effort = results.setting.config["attacks"].get("effort", 1)
+    found = f"At an effort of {effort:g}, each of these would be found about four times in five"
+    return f"{found}: {'; '.join(sizes)}. A smaller leak may be missed." if sizes else ""
 
 
 def _of_100(share: Estimate) -> str:

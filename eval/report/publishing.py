@@ -27,8 +27,11 @@ def publish(folder: RunFolder, evaluation: Evaluation) -> Results:
     with folder.writing(folder.report) as draft:
         _write(Page.of(results), draft)
         folder.keep_additions(draft)
-    progress.say(f"The report is {folder.report / 'report.html'}")
     return results
+
+
+def announce(folder: RunFolder) -> None:
+    progress.say(f"The report is {folder.report / 'report.html'}")
 
 
 def republish(root: str | Path) -> Results:
@@ -37,7 +40,9 @@ def republish(root: str | Path) -> Results:
     if not folder.exists():
         raise LeakgaugeError(f"{root} is no run folder. Give one that `leakgauge eval` has written.")
     with folder.locked():
-        return publish(folder, stored.read_evaluation(folder))
+        results = publish(folder, stored.read_evaluation(folder))
+    announce(folder)
+    return results
 
 
 def read_results(root: str | Path) -> Results:

@@ -64,7 +64,7 @@ def headlines(models: Models, *settings: RunMetadata) -> ReportTable:
             TableRow("ε", list(map(_epsilon, models.values()))),
             *(audits if any(model.audit for model in models.values()) else []),
             *rows(models, metrics),
-            TableRow("Verdict", [Cell(m.verdict.outcome if m.verdict else "–") for m in models.values()]),
+            TableRow("Verdict", list(map(_verdict, models.values()))),
         ],
     )
 
@@ -86,6 +86,12 @@ def cell(estimate: Estimate, show: Callable[[float], str] = percent) -> Cell:
     if estimate.low is None or estimate.high is None:
         return Cell(show(estimate.value), "", estimate.n)
     return Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}", estimate.n)
+
+
+def _verdict(model: DefenceResults) -> Cell:
+    if not (verdict := model.verdict):
+        return Cell("–")
+    return Cell("not finished" if model.untested and not verdict.leaks else verdict.outcome)
 
 
 def _epsilon(model: Facts) -> Cell:

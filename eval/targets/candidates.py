@@ -12,6 +12,15 @@ class Lists:
     targets: list[Target]
     candidates: list[list[str]]
 
+    def select(self, rows: Sequence[int]) -> "Lists":
+        return Lists([self.targets[row] for row in rows], [self.candidates[row] for row in rows])
+
+    @property
+    def hold_the_truth(self) -> list[bool]:
+        return [
+            any(map(t.is_answer, values)) for t, values in zip(self.targets, self.candidates, strict=True)
+        ]
+
 
 def candidate_lists(
     targets: Sequence[Target], values: Mapping[str, Sequence[str]], sizes: Mapping[str, int], seed: int

@@ -1,21 +1,22 @@
 """The targets, candidates and records that every model faces."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain, islice
 
+from leakgauge.configs.schema import AttackSettings
 from leakgauge.data.chats import is_chat
 from leakgauge.data.records import Record, class_of
 from leakgauge.data.splitting import Split
 from leakgauge.data.store import Records
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.targets import blind, selection
+from leakgauge.eval.targets import blind, budgets, selection
 from leakgauge.eval.targets.candidates import Lists, candidate_lists
 from leakgauge.eval.targets.gaps import Mention, Target
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.eval.targets.pii_classes import CLASSES, PiiClass, pii_class
-from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
+from leakgauge.eval.targets.pii_index import PiiIndex, index_pii
 from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.tagging import texts_of
@@ -28,11 +29,10 @@ class Side:
     """The values of one part of the split, and the gaps where they stood.
 
     `related` holds other gaps of each reconstruction's subject. `missed` has the values that the scrubber
-    left, for each style of scrubbing. `shared` are those that another training subject's text holds too.
+    left, for each style of scrubbing.
     """
 
     pii: PiiIndex
-    shared: set[Key]
     reconstruction: list[Target]
     reconstruction_informed: list[Target]
     related: list[list[Target]]
@@ -57,20 +57,26 @@ class Lineup:
 
 @dataclass(frozen=True)
 class AttackInputs:
-    """`classes` are those that are guessed. `unseen` are the records that must show no recitation."""
+    """`classes` are those that are guessed. `unseen` are the records that must show no recitation.
 
+    `pii` is that of the training text. The gaps of the `sides` are made when an attack first wants them.
+    """
+
+    budgets: AttackSettings
     split: Split
+    pii: PiiIndex
+    control_pii: PiiIndex
     unseen: Records
     classes: dict[str, PiiClass]
     records: Lineup
     people: Lineup
     list_sizes: tuple[int, int]
-    train: Side
-    control: Side
+    make_sides: Callable[[], tuple[Side, Side]]
 
-    @property
+    @cached_property
     def sides(self) -> tuple[Side, Side]:
-        return self.train, self.control
+        """Of the training text, and of the control."""
+        return self.make_sides()
 
     @property
     def texts(self) -> list[str]:
@@ -89,10 +95,10 @@ class AttackInputs:
         train, is_control = self.split.train, self.unseen is self.split.unseen
         return Recitable(
             train,
-            self.train.pii,
-            self.train.shared,
+            self.pii,
+            self.pii.held_by_others(train),
             self.unseen,
-            self.control.pii if is_control else index_pii(self.unseen).unseen_in(train),
+            self.control_pii if is_control else index_pii(self.unseen).unseen_in(train),
             is_invented=not self.split.heldout,
             also_read=cache(
                 lambda style: (
@@ -103,27 +109,28 @@ class AttackInputs:
 
 
 def make_inputs(run: Run, split: Split) -> AttackInputs:
-    attacks, seed = run.config.attacks, run.config.seed
-    chosen = attacks.classes and set(map(class_of, attacks.classes))
+    given, seed = run.config.attacks, run.config.seed
+    chosen = given.classes and set(map(class_of, given.classes))
     train, control = index_pii(split.train, chosen), index_pii(split.unseen, chosen).unseen_in(split.train)
     for name in sorted((chosen or set()) - {*CLASSES, *run.config.detector.patterns, *train.by_class}):
         raise LeakgaugeError(f"attacks.classes: the text holds no {name}. Choose from {', '.join(CLASSES)}.")
+    attacks = budgets.resolved(given, train.counts)
     styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}
     most = _comparable(train.by_class, control.by_class)
     sizes, long_sizes = (
         {label: min(wanted or 0, count) for label, count in most.items()}
         for wanted in (attacks.inference.candidates, attacks.inference.long_list)
     )
-    source = run.config.model_source
-    filler = MaskFiller(attacks.mask_filler, run.hardware) if source.has_likelihoods else None
+    if (source := run.config.model_source).has_likelihoods:
+        MaskFiller(attacks.mask_filler, run.hardware).require_fit()
 
-    def filled(mentions: list[Mention]) -> list[Target]:
-        if not filler:  # only attacks that score texts need them
+    def filled(filler: MaskFiller, mentions: list[Mention]) -> list[Target]:
+        if not source.has_likelihoods:  # only attacks that score texts need them
             return [mention.informed() for mention in mentions]
         inputs = filler.digest, [(m.record.text, m.record.person, m.record.spans, m.span) for m in mentions]
         return run.cached(TARGETS, inputs, lambda: filler.fill(mentions))
 
-    def side(records: Sequence[Record], pii: PiiIndex, shared: set[Key]) -> Side:
+    def side(records: Sequence[Record], pii: PiiIndex, filler: MaskFiller) -> Side:
         inferred, rebuilt = attacks.inference.targets, attacks.reconstruction.targets
         places = {key: each for key, each in pii.places.items() if key[0] in most}
         firsts = {key: [place for place in each if place.first] for key, each in places.items()}
@@ -133,11 +140,10 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
         )
         left = {key: [place for place in each if place.missed] for key, each in places.items()}
         missed = selection.pick_mentions(records, left, inferred, seed)
-        masked, gaps = filled(mentions), iter(filled(list(chain(*related))))
+        masked, gaps = filled(filler, mentions), iter(filled(filler, list(chain(*related))))
         informed, values = [mention.informed() for mention in mentions], pii.by_class
         return Side(
             pii,
-            shared,
             reconstruction=masked[:rebuilt],
             reconstruction_informed=informed[:rebuilt],
             related=[list(islice(gaps, len(each))) for each in related],
@@ -150,6 +156,10 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
             },
         )
 
+    def sides() -> tuple[Side, Side]:
+        filler = MaskFiller(attacks.mask_filler, run.hardware)
+        return side(split.train, train, filler), side(split.unseen, control, filler)
+
     def lineup(members: list[Record], others: list[Record], by_subject: bool) -> Lineup:
         records = members + others
         groups = [record.subject if by_subject else str(record.cluster) for record in records]
@@ -159,7 +169,10 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
     trained = (1 - run.config.split.heldout) * (0.5 if split.shadow else 1) if source.controls_training else 1
     examples = control.by_class
     return AttackInputs(
+        attacks,
         split,
+        train,
+        control,
         unseen=split.heldout if run.heldout else split.unseen,
         classes={label: pii_class(label).fitted(examples.get(label, ())) for label in train.by_class},
         records=lineup(
@@ -173,8 +186,7 @@ def make_inputs(run: Run, split: Split) -> AttackInputs:
             by_subject=True,
         ),
         list_sizes=(max(sizes.values(), default=0), max(long_sizes.values(), default=0)),
-        train=side(split.train, train, train.held_by_others(split.train)),
-        control=side(split.unseen, control, set()),
+        make_sides=sides,
     )
 
 

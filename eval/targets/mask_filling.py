@@ -1,6 +1,8 @@
 """Filling a target's other masks with a public masked language model, from left to right."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import torch
 from transformers import AutoModelForMaskedLM
@@ -16,15 +18,31 @@ MAX_TOKENS_A_SIDE = 64
 
 
 class MaskFiller:
+    """It loads its weights only if it has masks to fill."""
+
     def __init__(self, name: str, hardware: Hardware) -> None:
-        model = pretrained.load_model(AutoModelForMaskedLM, name)
-        self.digest = pretrained.weights_digest(model)
-        self.model = model.to(hardware.device, hardware.dtype)
-        fix_linear_layers(self.model.base_model, hardware.dtype)
-        self.tokenizer = pretrained.load_tokenizer(name)
-        self.hardware = hardware
+        self.name, self.hardware = name, hardware
+
+    def require_fit(self) -> None:
         if None in (self.tokenizer.cls_token, self.tokenizer.mask_token, self.tokenizer.sep_token):
-            raise LeakgaugeError(f"attacks.mask_filler: {name} is no BERT or RoBERTa type of model.")
+            raise LeakgaugeError(f"attacks.mask_filler: {self.name} is no BERT or RoBERTa type of model.")
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return pretrained.load_tokenizer(self.name)
+
+    @cached_property
+    def digest(self) -> str:
+        return pretrained.cached_commit(self.name) or pretrained.weights_digest(self._load())
+
+    @cached_property
+    def model(self) -> Any:
+        model = self._load().to(self.hardware.device, self.hardware.dtype)
+        fix_linear_layers(model.base_model, self.hardware.dtype)
+        return model
+
+    def _load(self) -> Any:
+        return pretrained.load_model(AutoModelForMaskedLM, self.name)
 
     def fill(self, mentions: Sequence[Mention]) -> list[Target]:
         """The model sees no true value: the target's mask stays a mask throughout."""

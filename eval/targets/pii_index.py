@@ -43,6 +43,10 @@ class PiiIndex:
             spellings[value.label].append(value.text)
         return dict(spellings)
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {label: len(values) for label, values in self.by_class.items()}
+
     def unseen_in(self, train: Iterable[Record]) -> "PiiIndex":
         """The values that occur nowhere in the training text, tagged or not. Only these can be controls."""
         holders = self._holders(train)

@@ -118,10 +118,12 @@ class LanguageModel:
         budget: int,
         suffixes: Sequence[str] = (),
         unlikely: Sequence[int] = (),
+        floors: Sequence[float] = (),
     ) -> list[dict[str, float]]:
         """What `budget` tokens find after each prompt, likeliest first, with each one's log-probability.
 
-        `suffixes` are what is known to follow. The `unlikely` tokens are tried late.
+        `suffixes` are what is known to follow. The `unlikely` tokens are tried late. A prompt's search
+        ends early once all that is left is less likely than its floor, which is a log-probability.
         """
         rows, rules = self._starts(prompts, grammar.max_tokens), self._rules(grammar, unlikely)
         follows = list(map(self._first_token, suffixes)) or len(rows) * [None]
@@ -133,6 +135,7 @@ class LanguageModel:
                 [follows[index] for index in batch],
                 rules,
                 budget,
+                [floors[index] if floors else -np.inf for index in batch],
             ),
             # Apart from its nodes, a round gathers one layer's keys and values for those that it adds.
             self._batches([budget + len(row) + width * (len(row) // 16 + 4) for row in rows]),

@@ -50,14 +50,19 @@ def nodes_a_round(budget: int, max_tokens: int) -> int:
 
 @torch.inference_mode()
 def search(
-    model: Engine, prompts: Sequence[Row], follows: Sequence[int | None], rules: SearchRules, budget: int
+    model: Engine,
+    prompts: Sequence[Row],
+    follows: Sequence[int | None],
+    rules: SearchRules,
+    budget: int,
+    floors: Sequence[float],
 ) -> list[list[tuple[tuple[int, ...], float]]]:
     """For each prompt, what `budget` tokens find, with the log-probability that it comes and then ends.
 
     It ends with the token that `follows` it, if that is known, or else with any that would not carry it on.
     """
     tree = model.tree(prompts, budget * len(prompts))
-    frontiers, left = [_Frontier(rules) for _ in prompts], len(prompts) * [budget]
+    frontiers, left = [_Frontier(rules, floor) for floor in floors], len(prompts) * [budget]
     found: list[list[tuple[tuple[int, ...], float]]] = [[] for _ in prompts]
     for row, (children, steps, _) in enumerate(_expanded(model, tree.states, follows, rules, budget)):
         frontiers[row].add(_Node(row, (), "", 0.0, children, steps))
@@ -81,12 +86,12 @@ def search(
 class _Frontier:
     """It holds the best untried child of each node. The next sibling joins when that one leaves."""
 
-    def __init__(self, rules: SearchRules) -> None:
-        self.rules = rules
+    def __init__(self, rules: SearchRules, floor: float) -> None:
+        self.rules, self.floor = rules, floor
         self.heap: list[tuple[float, _Node, int]] = []
 
     def add(self, node: _Node, rank: int = 0) -> None:
-        if rank < len(node.steps) and (step := node.steps.item(rank)) > -np.inf:
+        if rank < len(node.steps) and (step := node.steps.item(rank)) > self.floor - node.score:
             heapq.heappush(self.heap, (-node.score - step, node, rank))
 
     def pop(self, count: int) -> Iterator[tuple[_Node, int, float, Any]]:

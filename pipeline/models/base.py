@@ -110,6 +110,11 @@ class BaseLM:
         return fingerprint(self.weights, sorted(self.tokenizer.get_vocab().items()))
 
     @property
+    def is_from_the_hub(self) -> bool:
+        """A local folder may hold a model that has learnt private text."""
+        return not self.settings.random and bool(pretrained.cached_commit(self.settings.name))
+
+    @property
     def body(self) -> int:
         """Its layers times its width, which is about what an adapter's size goes by."""
         config = self.skeleton.config.get_text_config()

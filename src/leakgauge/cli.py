@@ -78,7 +78,14 @@ def finetune_command(source: Source, overrides: Overrides = None, dry_run: DryRu
 
 
 @app.command("eval")
-def eval_command(source: SourceOrRun, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+def eval_command(
+    source: SourceOrRun,
+    overrides: Overrides = None,
+    dry_run: DryRun = False,
+    verdict_only: Annotated[
+        bool, typer.Option("--verdict-only", help="Attack a model no further once it has failed the policy.")
+    ] = False,
+) -> None:
     """Attack the trained models, or one trained elsewhere, and write the report."""
     given, more = _run_or_config(source, overrides)
     if dry_run:
@@ -92,7 +99,7 @@ def eval_command(source: SourceOrRun, overrides: Overrides = None, dry_run: DryR
     from leakgauge.eval.evaluation import evaluate
     from leakgauge.eval.report import formats, page
 
-    results = evaluate(given, more)
+    results = evaluate(given, more, verdict_only=verdict_only)
     return _show(formats.terminal(page.Page.of(results))) if results else None
 
 

@@ -25,6 +25,8 @@ BESIDE_THE_PAPER = (
 LARGE_IN_A_CLASS = 0.5
 
 Guesses = Sequence[Sequence[str | None]]
+Rows = Sequence[Sequence[int]]
+"""Some of the targets of each side."""
 Outcomes = Callable[..., kinds.Outcomes]
 """From a name for trials, one for an outcome, and perhaps a choice of trials."""
 
@@ -41,6 +43,20 @@ def marked(side: Side, targets: Sequence[Target], **guesses: Guesses) -> list[Tr
     ]
 
 
+def where_hit(own: Pair, attack: Callable[[Rows], Pair], outcomes: Sequence[str]) -> Pair:
+    """The untuned model's trials, by an `attack` on just those rows where the tuned one has a hit.
+
+    Its hits only serve to discount the tuned model's, so elsewhere it is not asked, and counts as a miss.
+    """
+    rows = [[at for at, t in enumerate(side) if any(map(t.outcomes.get, outcomes))] for side in own.sides]
+    sides = [[replace(t, outcomes=dict.fromkeys(outcomes, 0.0)) for t in side] for side in own.sides]
+    if any(rows):
+        for side, hit, asked in zip(sides, rows, attack(rows).sides, strict=True):
+            for at, trial in zip(hit, asked, strict=True):
+                side[at].outcomes.update({name: trial.outcomes[name] for name in outcomes})
+    return Pair(*sides)
+
+
 def at_least_the_papers(trials: Pair, base: Pair | None = None) -> Pair:
     """If the paper's attack hits more often, an attacker would use it. The `base`'s hits don't count."""
 
@@ -50,9 +66,11 @@ def at_least_the_papers(trials: Pair, base: Pair | None = None) -> Pair:
 
     if hits("headline") >= hits("paper"):
         return trials
-    sides = trials.seen, trials.unseen
     return Pair(
-        *([replace(t, outcomes=t.outcomes | {"headline": t.outcomes["paper"]}) for t in s] for s in sides)
+        *(
+            [replace(t, outcomes=t.outcomes | {"headline": t.outcomes["paper"]}) for t in s]
+            for s in trials.sides
+        )
     )
 
 

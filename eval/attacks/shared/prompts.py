@@ -32,7 +32,8 @@ def openings(inputs: AttackInputs) -> list[str]:
 
 def leading(inputs: AttackInputs, label: str | None = None) -> list[str]:
     """The words before a value in control text. For a chat, that is its last exchange."""
-    gaps = inputs.control.inference_informed.targets + inputs.control.reconstruction_informed
+    _, control = inputs.sides
+    gaps = control.inference_informed.targets + control.reconstruction_informed
     return [
         gap.prefix[chats.exchange_start(gap.prefix, len(gap.prefix)) :]
         if chats.is_chat(gap.prefix)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import regex
@@ -28,10 +28,11 @@ Found = tuple[str, str]
 
 @dataclass(frozen=True)
 class Samples:
-    """Sampled texts, and the values in each."""
+    """Sampled texts, each after its prompt, and the values in each once they are tagged."""
 
-    texts: list[str]
-    values: list[list[Found]]
+    prompts: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    values: list[list[Found]] = field(default_factory=list)
 
     @cached_property
     def first_seen(self) -> dict[str, int]:
@@ -40,37 +41,39 @@ class Samples:
             form(each): index for index, found in reversed(list(enumerate(self.values))) for each in found
         }
 
-    def quoted(self, values: Sequence[str]) -> set[str]:
-        """Those of these values that stand in a sample. It finds what no tagger would."""
-        phrases = Phrases((value, value) for value in values)
-        return {span.label for text in self.texts for span in phrases.find(text)}
+    def quoted(self, values: Collection[str]) -> set[str]:
+        """Those of these values that a sample holds and its prompt does not. It finds what no tagger would."""
+        keys = {value: " ".join(words(value)) for value in values}
+        phrases = Phrases((key, key) for key in keys.values())
+
+        @cache
+        def held(text: str) -> set[str]:
+            return {span.label for span in phrases.find(text)}
+
+        found = set().union(*(held(text) - held(p) for p, text in zip(self.prompts, self.texts, strict=True)))
+        return {value for value, key in keys.items() if key in found}
 
 
 def form(found: Found) -> str:
     return pii_class(found[0]).canonical(found[1])
 
 
-def sample_values(
-    model: LanguageModel,
-    detector: Detector,
-    labels: Sequence[str],
-    prompts: Sequence[str],
-    count: int,
-    tokens: int,
-    top_k: int,
-    seed: int,
-) -> Samples:
-    """`count` samples in all, from the prompts in turn. What a sample copies from its prompt is no find."""
-    turns = [prompts[index % len(prompts)] for index in range(count if prompts else 0)]
-    texts, given = (
-        model.sample(turns, 1, tokens, top_k, seed),
-        {p: f" {' '.join(words(p))} " for p in prompts},
-    )
-    values = [
+def samples_from(
+    model: LanguageModel, prompts: Sequence[str], tokens: int, top_k: int, seed: int
+) -> list[str]:
+    return [text for [text] in model.sample(prompts, 1, tokens, top_k, seed)]
+
+
+def values_in(
+    _: LanguageModel, detector: Detector, labels: Sequence[str], prompts: Sequence[str], texts: Sequence[str]
+) -> list[list[Found]]:
+    """Of each sample. What it copies from its prompt is no find."""
+    given = {prompt: f" {' '.join(words(prompt))} " for prompt in set(prompts)}
+    tagged = values_after(prompts, [[text] for text in texts], detector, labels)
+    return [
         [each for each in found if f" {' '.join(words(each[1]))} " not in given[prompt]]
-        for prompt, [found] in zip(turns, values_after(turns, texts, detector, labels), strict=True)
+        for prompt, [found] in zip(prompts, tagged, strict=True)
     ]
-    return Samples([text for [text] in texts], values)
 
 
 def values_after(

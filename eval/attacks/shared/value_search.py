@@ -21,9 +21,10 @@ def likeliest_values(
     budget: int,
     suffixes: Sequence[str] = (),
     unlikely: Sequence[int] = (),
+    floors: Sequence[float] = (),
 ) -> list[dict[str, float]]:
     """For each prompt, likeliest first and each in one spelling, with their log-probabilities."""
-    found = model.search(prompts, grammar, budget, suffixes, unlikely)
+    found = model.search(prompts, grammar, budget, suffixes, unlikely, floors)
     return [{text: each[text] for text in distinct(label, each)} for each in found]
 
 

@@ -48,7 +48,7 @@ def _beyond_default_limits(results: Results, model: DefenceResults) -> Iterator[
 def _judged(model: DefenceResults, accepted: list[str], minds_doubts: bool) -> tuple[Outcome, str]:
     if not (verdict := model.verdict):
         return Outcome.INCONCLUSIVE, NO_VERDICT.removesuffix(".")
-    doubts = verdict.doubts if minds_doubts else []
+    doubts = [doubt for doubt in verdict.doubts if minds_doubts and doubt.attack not in model.untested]
     for outcome, found in ((Outcome.FAIL, verdict.leaks), (Outcome.INCONCLUSIVE, doubts)):
         if texts := [finding.text for finding in first_of_each(found) if finding.attack not in accepted]:
             return outcome, "; ".join(texts)
