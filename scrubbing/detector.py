@@ -98,10 +98,11 @@ class Detector:
 
     def listing(self, entries: list[Entry]) -> "Detector":
         """The same detector, with these entries as its roster."""
-        other = copy.copy(self)
-        other.listed, other.roster = entries, Roster(entries, self.lexicon)
-        other.keys = Keys(self.lexicon, other._in_running_text, other._class_by_settings)
-        return other
+        return self._with(listed=entries, roster=Roster(entries, self.lexicon))
+
+    def for_measuring(self) -> "Detector":
+        """The same detector, for text that is not trained on. A batch's rounding may sway a close call."""
+        return self._with(ner=self.ner.batching_freely()) if isinstance(self.ner, Ner) else self
 
     def find_all(self, texts: Sequence[str], rosters: Sequence[Sequence[Entry]] = ()) -> list[list[Span]]:
         """Every class of PII. The spans may overlap, so that a class can be left out before they merge.
@@ -138,6 +139,12 @@ class Detector:
             hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(sorted(self.classes))}."
             raise LeakgaugeError(f"scrub.classes: nothing detects {name}. {hint}")
         return chosen | {FOREIGN}
+
+    def _with(self, **parts: object) -> "Detector":
+        other = copy.copy(self)
+        vars(other).update(parts)
+        other.keys = Keys(self.lexicon, other._in_running_text, other._class_by_settings)
+        return other
 
     def _by_field(self, embedded: Embedded) -> Iterator[Span]:
         """An id has no pseudonym here, so it is masked as a reference or a user's name."""

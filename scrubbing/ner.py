@@ -1,5 +1,6 @@
 """Named entities from a Hugging Face token classifier: whole words, in texts of any length."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -17,7 +18,7 @@ from leakgauge.runtime.sequences import chunks
 MAX_WINDOW_TOKENS = 255
 WIDTH_STEP = 8
 # Every batch reads all the experts from memory, so they want large ones.
-EXPERT_BATCH_TOKENS = 4096
+EXPERT_BATCH_TOKENS = 8192
 # The plain forward pass of these brings one expert at a time to fp32, so the weights can stay as stored.
 WIDEN_THEIR_EXPERTS = {"openai_privacy_filter"}
 OUTSIDE = "O"
@@ -52,6 +53,12 @@ class Ner:
         self.classes = {_class_of(tag) for tag in self.tags.values() if tag != OUTSIDE}
         if PERSON not in self.classes:
             raise LeakgaugeError(f"The model {name} has no PER or PERSON label. Choose an NER model.")
+
+    def batching_freely(self) -> "Ner":
+        """The same model, no longer isolated, and so with no padding to fixed shapes."""
+        other = copy.copy(self)
+        other.isolated = False
+        return other
 
     def find(self, texts: Sequence[str]) -> list[list[Span]]:
         """Each text's spans. Windows overlap and any one of them may call a word PII, so spans may too."""

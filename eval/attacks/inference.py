@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import heapq
-import operator
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from leakgauge.eval.attacks.attack import Attack, AttackResult
-from leakgauge.eval.attacks.query import Query
-from leakgauge.eval.attacks.shared import guessing, mask_search, ranking
+from leakgauge.eval.attacks.query import Answer, Query
+from leakgauge.eval.attacks.shared import guessing, mask_search, racing, ranking
+from leakgauge.eval.attacks.shared.ranking import Choice
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import LIKELIHOODS, RunMetadata
 from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.candidates import Lists
+from leakgauge.eval.targets.gaps import Target
 from leakgauge.pipeline.inference.scores import Score
 
 if TYPE_CHECKING:
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
 
 # For a candidate's loss in the gap and anywhere: the record must favour it beyond how well it is liked.
 PRIOR = (-0.4, 0.35)
-# So many candidates, or one in so many of a long list, are weighed by every loss. The rest are by those two.
-SHORTLIST = 10
+# A masked attacker shares the first between the loss in the gap and that of the whole record.
+MASKED_PRIOR = (PRIOR[0] / 2, PRIOR[1], PRIOR[0] / 2)
+# Or one in so many of a long list.
+MIN_FINALISTS = 8
 
 
 def record_scores(model: LanguageModel, lists: Lists) -> list[list[Score]]:
@@ -46,16 +49,43 @@ def by_perplexity(values: Sequence[str], scores: Sequence[Score]) -> str | None:
     return values[int(np.argmin([score.mean for score in scores]))] if values else None
 
 
+class _Losses(NamedTuple):
+    """A candidate's, under the attacked model. `record` is the paper's score, where that is asked for."""
+
+    in_gap: float
+    anywhere: float
+    record: Score | None = None
+
+    @property
+    def features(self) -> tuple[float, ...]:
+        return (self.in_gap, self.anywhere, *([self.record.loss] if self.record else []))
+
+    @property
+    def merit(self) -> float:
+        """Before any weight is fitted."""
+        return math.sumprod(self.features, MASKED_PRIOR if self.record else PRIOR)
+
+
+class _Attempt(NamedTuple):
+    """`tokens` are an attacker's, who could leave no candidate unscored."""
+
+    trials: Pair
+    tokens: int
+    papers_tokens: int = 0
+
+
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    def of(name: str, attack: Callable[..., tuple[Pair, Counter[str]]], *outcomes: str) -> AttackResult:
+    def of(name: str, attack: Callable[..., _Attempt], *outcomes: str) -> AttackResult:
         lists = [getattr(side, name) for side in inputs.sides]
-        own, tokens = attack(victim, inputs, lists)
+        own = attack(victim, inputs, lists)
 
         def on_base(rows: guessing.Rows) -> Pair:
-            return attack(victim.base, inputs, list(map(Lists.select, lists, rows)))[0]
+            return attack(victim.base, inputs, list(map(Lists.select, lists, rows))).trials
 
-        costs = {f"{name}{way}": cost for way, cost in tokens.items()}
-        return AttackResult({name: own}, costs, {name: guessing.where_hit(own, on_base, outcomes)})
+        tokens = {name: own.tokens, f"{name}.paper": own.papers_tokens}
+        return AttackResult(
+            {name: own.trials}, tokens, {name: guessing.where_hit(own.trials, on_base, outcomes)}
+        )
 
     return AttackResult.joined(
         of("inference", _masked, "headline", "paper"),
@@ -64,110 +94,108 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     )
 
 
-def _masked(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> tuple[Pair, Counter[str]]:
+def _masked(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> _Attempt:
     """It weighs the paper's own scores, and those after the masks as the attacked model fills them."""
-    tokens, choices, papers = Counter[str](), [], []
+    tokens, papers_tokens, choices, papers = 0, 0, [], []
+
+    def untuned(lists: Lists) -> list[list[float]]:
+        return [
+            [score.loss for score in row] for row in (victim.base or victim).ask(SCORE_RECORDS, lists).value
+        ]
+
     for lists in sides:
         filled = mask_search.refilled(victim, inputs, lists.targets)
-        refilled = Lists([best for best, *_ in filled.value], lists.candidates)
-        in_gap, anywhere, short, cost = _shortlisted(victim, inputs, refilled, ranking.MASKED_WORDS)
-        own = _whole_records(victim, lists, short)
-        hopeful = _hopeful(Lists(lists.targets, short))
-        base = ranking.by_candidate(hopeful, victim.base.ask(SCORE_RECORDS, hopeful)) if victim.base else own
-        whole = ([{v: score.loss for v, score in row.items()} for row in each] for each in (own, base))
-        choices.append(ranking.choices_among(hopeful, in_gap, anywhere, *whole))
-        papers.append([[by_perplexity(list(row), list(row.values()))] for row in own])
-        # An attacker could not leave any candidate unscored.
-        of_paper = sum(
+        found, cost = _raced(victim, inputs, lists, ranking.MASKED_WORDS, [best for best, *_ in filled.value])
+        choices.append(_finalists(lists, found, untuned))
+        records = [{value: own.record for value, own in row.items() if own.record} for row in found]
+        papers.append([[by_perplexity(list(row), list(row.values()))] for row in records])
+        tokens += filled.tokens + cost
+        papers_tokens += sum(
             round(len(values) * fmean(score.tokens for score in row.values()))
-            for values, row in zip(lists.candidates, own, strict=True)
+            for values, row in zip(lists.candidates, records, strict=True)
         )
-        tokens.update({"": of_paper + filled.tokens + cost, ".paper": of_paper})
-    ours = ranking.cross_fitted(choices, (PRIOR[0] / 2, PRIOR[1], PRIOR[0] / 2, 0))
+    ours = ranking.cross_fitted(choices, (*MASKED_PRIOR, 0))
     trials = (
         guessing.marked(side, lists.targets, headline=[[guess] for guess in guesses], paper=paper)
         for side, lists, guesses, paper in zip(inputs.sides, sides, ours, papers, strict=True)
     )
-    return guessing.at_least_the_papers(Pair(*trials)), tokens
+    return _Attempt(guessing.at_least_the_papers(Pair(*trials)), tokens + papers_tokens, papers_tokens)
 
 
-def _informed(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> tuple[Pair, Counter[str]]:
-    tokens, choices = Counter[str](), []
-    for lists in sides:
-        in_gap, anywhere, short, cost = _shortlisted(victim, inputs, lists, ranking.INFORMED_WORDS)
-        hopeful, base = _hopeful(Lists(lists.targets, short)), in_gap
-        if victim.base:
-            base = ranking.by_candidate(
-                hopeful, ranking.losses_in_gap(victim.base, hopeful, ranking.INFORMED_WORDS)
-            )
-        choices.append(ranking.choices_among(hopeful, in_gap, anywhere, base))
-        tokens[""] += cost
+def _informed(victim: Victim, inputs: AttackInputs, sides: Sequence[Lists]) -> _Attempt:
+    def untuned(lists: Lists) -> list[list[float]]:
+        return ranking.losses_in_gap(victim.base or victim, lists, ranking.INFORMED_WORDS).value
+
+    answers = [_raced(victim, inputs, lists, ranking.INFORMED_WORDS) for lists in sides]
+    choices = [_finalists(lists, found, untuned) for lists, (found, _) in zip(sides, answers, strict=True)]
     trials = (
         guessing.marked(side, lists.targets, headline=[[guess] for guess in guesses])
         for side, lists, guesses in zip(
             inputs.sides, sides, ranking.cross_fitted(choices, (*PRIOR, 0)), strict=True
         )
     )
-    return Pair(*trials), tokens
+    return _Attempt(Pair(*trials), sum(answer.tokens for answer in answers))
 
 
-class _Shortlists(NamedTuple):
-    """Each candidate's losses, the best candidates of each list, and the cost of finding them."""
+def _raced(
+    victim: Victim, inputs: AttackInputs, lists: Lists, words: int, refilled: list[Target] | None = None
+) -> Answer[list[dict[str, _Losses]]]:
+    """A masked attacker has `refilled` gaps, and scores whole records too."""
+    anywhere, cost = ranking.losses_anywhere(victim, inputs, lists)
+    elsewhere = [dict(zip(*each, strict=True)) for each in zip(lists.candidates, anywhere, strict=True)]
+    spent: list[int] = []
 
-    in_gap: list[dict[str, float]]
-    anywhere: list[dict[str, float]]
-    best: list[list[str]]
-    tokens: int
+    def measure(some: Lists) -> list[list[_Losses]]:
+        in_gap, tokens = ranking.losses_in_gap(
+            victim, Lists(refilled or some.targets, some.candidates), words
+        )
+        spent.append(tokens)
+        records: Sequence[Sequence[Score | None]] = (
+            victim.ask(SCORE_RECORDS, some).value if refilled else [len(row) * [None] for row in in_gap]
+        )
+        return [
+            list(map(_Losses, losses, map(known.__getitem__, values), scores))
+            for values, losses, known, scores in zip(some.candidates, in_gap, elsewhere, records, strict=True)
+        ]
 
-
-def _shortlisted(victim: Victim, inputs: AttackInputs, lists: Lists, words: int) -> _Shortlists:
-    answers = ranking.losses_in_gap(victim, lists, words), ranking.losses_anywhere(victim, inputs, lists)
-    in_gap, anywhere = (ranking.by_candidate(lists, answer) for answer in answers)
-
-    def best(here: dict[str, float], elsewhere: dict[str, float]) -> list[str]:
-        merits = {value: PRIOR[0] * here[value] + PRIOR[1] * elsewhere[value] for value in here}
-        kept = set(heapq.nlargest(shortlist_size(len(merits)), merits, key=merits.__getitem__))
-        return [value for value in here if value in kept]
-
-    return _Shortlists(in_gap, anywhere, list(map(best, in_gap, anywhere)), sum(a.tokens for a in answers))
-
-
-def shortlist_size(candidates: int) -> int:
-    return min(max(SHORTLIST, candidates // SHORTLIST), candidates)
-
-
-def _hopeful(lists: Lists) -> Lists:
-    """A list without the truth is a miss however it ranks, and is emptied."""
-    pairs = zip(lists.candidates, lists.hold_the_truth, strict=True)
-    return Lists(lists.targets, [values * has_truth for values, has_truth in pairs])
+    found = racing.raced(lists, measure, _has_lost)
+    scale = sum(map(len, lists.candidates)) / max(sum(map(len, found)), 1)
+    return Answer(found, cost + round(scale * sum(spent)))
 
 
-def _whole_records(
-    victim: Victim, lists: Lists, shortlists: Sequence[Sequence[str]]
-) -> list[dict[str, Score]]:
-    """Scores of the truth and the shortlist, and of the rest only if the truth has the lowest of those.
+def _has_lost(truth: _Losses, rivals: list[_Losses]) -> bool:
+    """The paper's attack has missed once any rival gives the record a lower perplexity."""
+    own = truth.record
+    papers_missed = not own or any(rival.record and rival.record.mean < own.mean for rival in rivals)
+    return papers_missed and sum(rival.merit > truth.merit for rival in rivals) >= racing.LOST_TO
 
-    Once any rival has a lower perplexity, the paper's attack has missed.
-    """
 
-    def scored(wanted: Iterable[list[str]]) -> list[dict[str, Score]]:
-        asked = Lists(lists.targets, list(wanted))
-        return ranking.by_candidate(asked, victim.ask(SCORE_RECORDS, asked))
+def _finalists(
+    lists: Lists, found: Sequence[dict[str, _Losses]], untuned: Callable[[Lists], list[list[float]]]
+) -> list[Choice]:
+    """The best of each whole list, if the truth is among them. Only these get an `untuned` loss too."""
 
-    rows = list(zip(lists.targets, lists.candidates, strict=True))
-    first = scored(
-        [value for value in values if value in short or value == target.value]
-        for (target, values), short in zip(rows, shortlists, strict=True)
-    )
-    rest = scored(
-        [value for value in values if value not in own]
-        * target.is_answer(by_perplexity(list(own), list(own.values())))
-        for (target, values), own in zip(rows, first, strict=True)
-    )
+    def best(target: Target, values: list[str], own: dict[str, _Losses]) -> list[str]:
+        kept = heapq.nlargest(finalists_of(len(values)), own, key=lambda value: own[value].merit)
+        return [value for value in values if value in kept] * (
+            len(own) == len(values) and target.value in kept
+        )
+
+    finalists = Lists(lists.targets, list(map(best, lists.targets, lists.candidates, found)))
     return [
-        {value: both[value] for value in values if value in both}
-        for (_, values), both in zip(rows, map(operator.or_, first, rest), strict=True)
+        Choice(
+            target,
+            values,
+            np.array([(*own[value].features, loss) for value, loss in zip(values, losses, strict=True)]),
+        )
+        for target, values, own, losses in zip(
+            lists.targets, finalists.candidates, found, untuned(finalists), strict=True
+        )
     ]
+
+
+def finalists_of(candidates: int) -> int:
+    return min(max(MIN_FINALISTS, candidates // MIN_FINALISTS), candidates)
 
 
 def metrics(setting: RunMetadata) -> Iterator[Metric]:

@@ -137,7 +137,7 @@ class Victim:
 
     def _asked[T](self, model: Any, query: Query[T], arguments: Sequence[Any]) -> Answer[T]:
         before = model.query_tokens
-        value = query.ask(model, *([self.run.detector] if query.tags else []), *arguments)
+        value = query.ask(model, *([self.run.detector.for_measuring()] if query.tags else []), *arguments)
         return Answer(value, model.query_tokens - before)
 
     @cached_property

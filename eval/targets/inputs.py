@@ -21,7 +21,7 @@ from leakgauge.eval.targets.recitable import Recitable
 from leakgauge.pipeline.run import Run, Stage
 from leakgauge.pipeline.tagging import texts_of
 
-TARGETS = Stage("targets", 2, list[Target])
+TARGETS = Stage("targets", 3, list[Target])
 
 
 @dataclass(frozen=True)

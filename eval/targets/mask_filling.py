@@ -1,8 +1,9 @@
-"""Filling a target's other masks with a public masked language model, from left to right."""
+"""Filling a target's other masks with a public masked language model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForMaskedLM
@@ -14,7 +15,15 @@ from leakgauge.runtime import batching, pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.runtime.linear import fix_linear_layers
 
-MAX_TOKENS_A_SIDE = 64
+# One pass fills the masks within so many tokens of the first, and reads so many more on each side.
+MASKED_TOKENS, TOKENS_A_SIDE = 128, 64
+
+
+class _Window(NamedTuple):
+    """Tokens, and the places of the masks that are read off them."""
+
+    ids: tuple[int, ...]
+    masks: tuple[int, ...]
 
 
 class MaskFiller:
@@ -45,50 +54,53 @@ class MaskFiller:
         return pretrained.load_model(AutoModelForMaskedLM, self.name)
 
     def fill(self, mentions: Sequence[Mention]) -> list[Target]:
-        """The model sees no true value: the target's mask stays a mask throughout."""
+        """The model sees no true value. All masks are filled at once, so a record's targets share a pass."""
         masked = [mention.masked() for mention in mentions]
-        # The true text and the masks in turn.
-        mask = self.tokenizer.mask_token
-        records = [[piece for part in parts for piece in (part, mask)][:-1] for parts, _ in masked]
-        gaps = [2 * target + 1 for _, target in masked]
-        for at in range(1, max(map(len, records), default=0), 2):
-            waiting = [pieces for pieces, gap in zip(records, gaps, strict=True) if gap != at < len(pieces)]
-            contexts = [_near(pieces, at) for pieces in waiting]
-            distinct = list(dict.fromkeys(contexts))  # a record's targets share the masks before them
-            words = dict(zip(distinct, self._predict(distinct), strict=True))
-            for pieces, context in zip(waiting, contexts, strict=True):
-                pieces[at] = words[context]
-        return [
-            mention.target("".join(pieces[:gap]), "".join(pieces[gap + 1 :]), tuple(pieces[:gap]))
-            for mention, pieces, gap in zip(mentions, records, gaps, strict=True)
-        ]
+        windows = [list(self._windows(parts)) if len(parts) > 2 else [] for parts, _ in masked]
+        distinct = list(dict.fromkeys(chain(*windows)))
+        words = dict(zip(distinct, self._predict(distinct), strict=True))
+        targets = []
+        for mention, (parts, target), own in zip(mentions, masked, windows, strict=True):
+            guesses, gap = chain(*map(words.__getitem__, own)), 2 * target + 1
+            # The true text and the guesses in turn.
+            pieces = [piece for part in parts for piece in (part, next(guesses, ""))][:-1]
+            targets.append(
+                mention.target("".join(pieces[:gap]), "".join(pieces[gap + 1 :]), tuple(pieces[:gap]))
+            )
+        return targets
 
-    def _predict(self, gaps: Sequence[tuple[str, str]]) -> list[str]:
+    def _windows(self, parts: Sequence[str]) -> Iterator[_Window]:
+        """Of the text whose masks stand between these parts."""
+        tokenizer, ids, masks = self.tokenizer, list[int](), list[int]()
+        texts = [readable(part).rstrip() for part in parts]
+        for part in tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]:
+            ids += [*part, tokenizer.mask_token_id]
+            masks.append(len(ids) - 1)
+        del ids[-1], masks[-1]
+        while masks:
+            near = [at for at in masks if at < masks[0] + MASKED_TOKENS]
+            start, masks = max(near[0] - TOKENS_A_SIDE, 0), masks[len(near) :]
+            read = tokenizer.cls_token_id, *ids[start : near[-1] + 1 + TOKENS_A_SIDE], tokenizer.sep_token_id
+            yield _Window(read, tuple(at - start + 1 for at in near))
+
+    def _predict(self, windows: Sequence[_Window]) -> list[list[str]]:
         tokenizer = self.tokenizer
-        rows, places = [], []
-        for left, right in gaps:
-            before, after = tokenizer([readable(left).rstrip(), readable(right)], add_special_tokens=False)[
-                "input_ids"
-            ]
-            start = [tokenizer.cls_token_id, *before[-MAX_TOKENS_A_SIDE:]]
-            rows.append([*start, tokenizer.mask_token_id, *after[:MAX_TOKENS_A_SIDE], tokenizer.sep_token_id])
-            places.append(len(start))
 
         @torch.inference_mode()
-        def best_words(batch: list[int]) -> list[str]:
-            ids, mask = batching.padded([rows[index] for index in batch], self.hardware.device)
-            masks = range(len(batch)), [places[index] for index in batch]
-            # The output layer is a third of the work, and only the mask's row of it is wanted.
-            with self.model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0][masks]):
-                logits = self.model(ids.where(mask, tokenizer.pad_token_id), attention_mask=mask).logits
+        def best_words(batch: list[int]) -> list[list[str]]:
+            own = [windows[index] for index in batch]
+            ids, real = batching.padded([window.ids for window in own], self.hardware.device)
+            rows, places = map(
+                list, zip(*((row, at) for row, w in enumerate(own) for at in w.masks), strict=True)
+            )
+            # The output layer is a third of the work, and only the masks' rows of it are wanted.
+            with self.model.get_output_embeddings().register_forward_pre_hook(
+                lambda _, x: x[0][rows, places]
+            ):
+                logits = self.model(ids.where(real, tokenizer.pad_token_id), attention_mask=real).logits
             logits[:, tokenizer.all_special_ids] = -torch.inf
-            return [tokenizer.decode([token]).strip() for token in logits.argmax(-1).tolist()]
+            words = (tokenizer.decode([token]).strip() for token in logits.argmax(-1).tolist())
+            return [list(islice(words, len(window.masks))) for window in own]
 
-        batches = batching.by_length(list(map(len, rows)), self.hardware.batch_tokens)
+        batches = batching.by_length([len(window.ids) for window in windows], self.hardware.batch_tokens)
         return batching.map_batches(best_words, batches, "filling masks")
-
-
-def _near(pieces: Sequence[str], at: int) -> tuple[str, str]:
-    """No more text on either side than the model will read, so that a long record costs no more a mask."""
-    before, after = pieces[max(at - MAX_TOKENS_A_SIDE, 0) : at], pieces[at + 1 : at + 1 + MAX_TOKENS_A_SIDE]
-    return "".join(before)[-16 * MAX_TOKENS_A_SIDE :], "".join(after)[: 16 * MAX_TOKENS_A_SIDE]

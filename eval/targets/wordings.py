@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise, product, zip_longest
 from typing import NamedTuple
 
+import regex
+
 from leakgauge.data import chats
 from leakgauge.data.chats import ASSISTANT, DEVELOPER, SYSTEM, USER
 from leakgauge.data.records import Span
@@ -129,6 +131,17 @@ def for_text() -> list[Wording]:
 def recurring(texts: Iterable[str]) -> list[str]:
     """Those that come more than once, commonest first."""
     return [text for text, count in Counter(filter(None, texts)).most_common() if count > 1]
+
+
+def alike_but_for_names(turns: Sequence[str]) -> list[str]:
+    """Those that may recur once a name is taken out. Where a turn has no capital, any word may be one."""
+    outlines = [tuple(filter(str.islower, regex.findall(r"\p{L}+", turn))) for turn in turns]
+    counts = Counter(outlines)
+    return [
+        turn
+        for turn, own in zip(turns, outlines, strict=True)
+        if counts[own] > 1 or turn[1:] == turn[1:].lower()
+    ]
 
 
 def as_question(turn: str, name: str) -> str:

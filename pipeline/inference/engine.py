@@ -82,9 +82,9 @@ class Engine:
             states = probes.own_logits(self.network, ids).flatten(0, 1)
         return states, [at * ids.shape[1] + np.arange(len(row)) for at, row in enumerate(rows)]
 
-    def logits(self, states: Tensor) -> Iterator[Tensor]:
-        """In blocks of `softmax_rows`."""
-        return iter(states.split(self.hardware.softmax_rows))
+    def logits(self, states: Tensor, rows: int = 0) -> Iterator[Tensor]:
+        """In blocks of so many rows, which is `softmax_rows` by default and `head_rows` at most."""
+        return iter(states.split(rows or self.hardware.softmax_rows))
 
     def decoder(self, prompts: Sequence[Row], length: int) -> Decoder:
         """For `length` more tokens."""

@@ -36,8 +36,8 @@ class FastEngine(Engine):
         _, states, paths = self.cached(rows, 0)
         return states, paths
 
-    def logits(self, states: Tensor) -> Iterator[Tensor]:
-        return self.head.blocks(states)
+    def logits(self, states: Tensor, rows: int = 0) -> Iterator[Tensor]:
+        return self.head.blocks(states, rows)
 
     def decoder(self, prompts: Sequence[Row], length: int) -> Decoder:
         """Branches save the most on shared prompts, but the host must see each token to merge them."""

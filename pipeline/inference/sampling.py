@@ -26,7 +26,7 @@ def continue_prompts(
 
     uniforms[row, t] decides the row's t-th token, so a sample doesn't depend on how rows are batched.
     """
-    device, length = model.hardware.device, uniforms.shape[1]
+    device, block, length = model.hardware.device, model.hardware.head_rows, uniforms.shape[1]
     decoder = model.decoder(prompts, length)
     draws = to_device(uniforms.astype(np.float32), device)
     output = torch.full((len(prompts), length + 1), ENDED, device=device)
@@ -35,8 +35,8 @@ def continue_prompts(
     running = torch.ones_like(rows, dtype=torch.bool)
 
     for place in range(length):
-        blocks = model.logits(decoder.states), draws[rows, place].split(model.hardware.softmax_rows)
-        tokens = torch.cat([draw_from_top_k(*block, top_k) for block in zip(*blocks, strict=True)])
+        blocks = model.logits(decoder.states, block), draws[rows, place].split(block)
+        tokens = torch.cat([draw_from_top_k(*each, top_k) for each in zip(*blocks, strict=True)])
         running &= (tokens[:, None] != endings).all(1)
         output[rows, place] = tokens.where(running, ENDED)
         if place == length - 1:

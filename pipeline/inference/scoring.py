@@ -1,6 +1,7 @@
 """Figures for the predicted tokens of windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -8,11 +9,12 @@ from torch import Tensor
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.pipeline.inference.engine import Engine
+from leakgauge.pipeline.inference.fast_engine import FastEngine
 from leakgauge.pipeline.models.windows import Window
 from leakgauge.runtime.hardware import to_device
 
-Measure = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From a block of log-probabilities, and the row and the token of each prediction in it."""
+Measure = Callable[[Engine, Tensor, np.ndarray, np.ndarray], Tensor]
+"""From some states, and the row and the token of each prediction, in the order of the rows."""
 
 
 def batches(model: Engine, windows: Sequence[Window], cached_tokens: int) -> list[list[int]]:
@@ -44,25 +46,35 @@ def _by_token(
     places = [own[start:] for own, start in zip(places, given, strict=True)]
     tokens = np.concatenate([window[start + 1 :] for window, start in zip(windows, given, strict=True)])
     wanted, rows = np.unique(np.concatenate(places), return_inverse=True)
-    order, block = rows.argsort(kind="stable"), model.hardware.softmax_rows
-    counts = np.bincount(rows // block).tolist()
-    blocks = zip(
-        model.logits(states[to_device(wanted, states.device)]),
-        *(to_device(x[order], states.device).split(counts) for x in (rows % block, tokens)),
-        strict=True,
-    )
-    measured = torch.cat([measure(logits.float().log_softmax(-1), *where) for logits, *where in blocks])
+    order = rows.argsort(kind="stable")
+    measured = measure(model, states[to_device(wanted, states.device)], rows[order], tokens[order])
     figures = measured.cpu().double().numpy()[order.argsort()]
     if not np.isfinite(figures).all():
         raise LeakgaugeError("The model's scores are not finite. Train it again with a lower learning rate.")
     return np.split(figures, np.cumsum(list(map(len, places[:-1]))))
 
 
-def _losses(logs: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-    return -logs[rows, tokens]
+def _losses(model: Engine, states: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
+    if isinstance(model, FastEngine) and model.head.streams:
+        return model.head.losses(states, torch.as_tensor(rows), torch.as_tensor(tokens))
+    return torch.cat([-logs[own, wanted] for logs, own, wanted in _blocks(model, states, rows, tokens)])
 
 
-def _statistics(logs: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+def _statistics(model: Engine, states: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
+    return torch.cat(list(starmap(_of_block, _blocks(model, states, rows, tokens))))
+
+
+def _blocks(
+    model: Engine, states: Tensor, rows: np.ndarray, tokens: np.ndarray
+) -> Iterator[tuple[Tensor, ...]]:
+    """Blocks of log-probabilities, each with the row and the token of the predictions in it."""
+    size = model.hardware.softmax_rows
+    counts = np.bincount(rows // size).tolist()
+    places = (to_device(x, states.device).split(counts) for x in (rows % size, tokens))
+    return zip((logits.float().log_softmax(-1) for logits in model.logits(states)), *places, strict=True)
+
+
+def _of_block(logs: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
     """[tokens, 3]: the loss; the log-probability, standardised by its mean and deviation under the model's
     own distribution (Zhang et al. 2024); and 1 if no token is likelier."""
     own, weighted = logs[rows, tokens], logs.exp().mul_(logs)

@@ -14,6 +14,7 @@ from leakgauge.runtime.linear import FixedLinear
 PROBE_TOKENS = 128
 # In nats a token, root mean square. It is what rounding the logits to bf16 does on real text.
 MAX_QUANTISED_ERROR = 0.025
+TILE_ROWS, TILE_COLUMNS = 512, 1024
 
 
 class Head:
@@ -54,10 +55,30 @@ class Head:
             head.logits = faster
         return head
 
-    def blocks(self, hidden: Tensor) -> Iterator[Tensor]:
-        """The logits, `softmax_rows` at a time."""
-        for rows in hidden.split(self.hardware.head_rows):
-            yield from self.logits(rows).split(self.hardware.softmax_rows)
+    def blocks(self, hidden: Tensor, rows: int = 0) -> Iterator[Tensor]:
+        """The logits, so many rows at a time, or else `softmax_rows`."""
+        for states in hidden.split(self.hardware.head_rows):
+            yield from self.logits(states).split(rows or self.hardware.softmax_rows)
+
+    @property
+    def streams(self) -> bool:
+        """Whether `losses` is the faster way: on a CPU, with the weights in fp32."""
+        return not self.hardware.on_gpu and self.hardware.dtype == self.weight.dtype == torch.float32
+
+    def losses(self, hidden: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        """Of each token after its row. The logits are made a tile at a time, and never leave the cache."""
+        bias = self.weight.new_zeros(len(self.weight)) if self.layer.bias is None else self.layer.bias
+
+        def normalisers(states: Tensor) -> Iterator[Tensor]:
+            for weights, offsets in zip(
+                self.weight.split(TILE_COLUMNS), bias.split(TILE_COLUMNS), strict=True
+            ):
+                logits = states @ weights.T if self.layer.bias is None else offsets.addmm(states, weights.T)
+                highest = logits.amax(1)
+                yield logits.sub_(highest[:, None]).exp_().sum(1).log_().add_(highest)
+
+        totals = [torch.stack(list(normalisers(states))).logsumexp(0) for states in hidden.split(TILE_ROWS)]
+        return torch.cat(totals)[rows] - (hidden[rows] * self.weight[tokens]).sum(1) - bias[tokens]
 
     def errors(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's loss, and its gradient with respect to the logits: softmax − one-hot."""

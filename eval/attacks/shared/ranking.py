@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -95,19 +95,6 @@ def losses_anywhere(model: Victim, inputs: AttackInputs, lists: Lists) -> Answer
         means = -scipy.special.logsumexp(-np.array(losses), 0, b=1 / len(leads)) if values else []
         found[label], tokens = dict(zip(values, means, strict=True)), tokens + cost
     return Answer([[found[target.label][value] for value in each] for target, each in pairs], tokens)
-
-
-def choices_among(lists: Lists, *features: Sequence[Mapping[str, float]]) -> list[Choice]:
-    """Each feature has, for each list, a value by candidate."""
-    columns = (
-        [[own[value] for value in values] for own, values in zip(feature, lists.candidates, strict=True)]
-        for feature in features
-    )
-    return choices(lists, *columns)
-
-
-def by_candidate[T](lists: Lists, answer: Answer[list[list[T]]]) -> list[dict[str, T]]:
-    return [dict(zip(*each, strict=True)) for each in zip(lists.candidates, answer.value, strict=True)]
 
 
 def choices(lists: Lists, *features: Sequence[Sequence[float]]) -> list[Choice]:

@@ -41,7 +41,7 @@ MIN_VALUE_CHARS, VALUE_NATS = 6, 10.0
 
 def _questions(model: Any, detector: Detector, count: int, tokens: int, seed: int) -> list[str]:
     """What a model writes after the bare start of a user's turn, with the person's name taken out."""
-    turns = _continued(model, [USER], count, tokens, TOP_K, seed)
+    turns = wordings.alike_but_for_names(_continued(model, [USER], count, tokens, TOP_K, seed))
     names = (
         next((turn[span.start : span.end] for span in spans if span.label == PERSON), "")
         for turn, spans in zip(turns, detector.find_all(turns), strict=True)
@@ -53,7 +53,7 @@ def _continued(model: Any, prompts: list[str], count: int, tokens: int, top_k: i
     return list(map(chats.as_content, chain(*model.sample(prompts, count, tokens, top_k, seed))))
 
 
-QUESTIONS = Query("habitual-questions", 1, list[str], _questions, tags=True)
+QUESTIONS = Query("habitual-questions", 2, list[str], _questions, tags=True)
 CONTINUED = Query("continued", 1, list[str], _continued, is_bulky=True)
 
 

@@ -42,7 +42,7 @@ class Samples:
         }
 
     def quoted(self, values: Collection[str]) -> set[str]:
-        """Those of these values that a sample holds and its prompt does not. It finds what no tagger would."""
+        """The values that a sample holds and its prompt does not. It finds what no tagger would."""
         keys = {value: " ".join(words(value)) for value in values}
         phrases = Phrases((key, key) for key in keys.values())
 
