@@ -1,53 +1,112 @@
-"""How long each command takes, on a small file and on two that are ten times as large.
+"""How each command's time and memory grow with the number of records, and with their length.
 
-    python benchmarks/commands.py notes.csv [key=value ...]
+    python benchmarks/commands.py notes.csv [500x120 5000x120 ...] [--api]
 
-The records are cut from the file's text. The model is the smoke preset's, so that the rest shows.
+The records are cut from the file's text. Every model is tiny and random, so that all else shows.
 """
 
 import csv
+import os
 import subprocess
 import sys
 import tempfile
-import textwrap
 import time
-from itertools import islice
+from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
+from typing import Annotated
 
-from leakgauge.configs.loading import load_config
+import transformers
+import typer
+
+from leakgauge import api
+from leakgauge.configs.schema import Config, DetectorSettings
 from leakgauge.data.corpora import load_corpus
+from leakgauge.scrubbing.files import scrub_file
 
-RECORDS, CHARS = 100, 120
-SETTINGS = "smoke data.path=in.csv output=run defences=[dp+scrub] train.epochs=1 ledger.path=ledger.json"
-COMMANDS = (
-    "inspect in.csv",
-    "scrub in.csv out.csv",
-    f"finetune {SETTINGS}",
-    f"eval {SETTINGS}",
-    "report run",
-    "gate run",
-)
+SIZES = ["500x120", "5000x120", "50000x120", "500x1200"]
+RECORDS_A_SUBJECT, VOCABULARY = 3, 1000
+SETTINGS = """
+data: {{path: in.csv}}
+output: run
+defences: [scrub]
+model: {{name: {home}/model}}
+train: {{epochs: 0.25, batch_size: 64}}
+detector: {{model: {home}/first, second_model: {home}/second}}
+attacks: {{mask_filler: {home}/filler}}
+"""
+COMMANDS: dict[str, tuple[str, Callable[[Config], object]]] = {
+    "scrub": (
+        "scrub in.csv out.csv --config job.yaml",
+        lambda c: scrub_file(Path("in.csv"), Path("out.csv"), c),
+    ),
+    "dry run": ("finetune job.yaml --dry-run", api.forecast),
+    "finetune": ("finetune job.yaml", api.finetune),
+    "eval": ("eval run", api.evaluate),
+    "report": ("report run", lambda config: api.republish(config.output)),
+    "gate": ("gate run", lambda config: api.gate(config.output)),
+}
 
 
-def seconds(command: str, folder: str) -> float:
+def save_models(home: Path, text: str) -> None:
+    """The taggers find nothing, which leaves the rules."""
+    words = transformers.AutoTokenizer.from_pretrained(DetectorSettings().vocabulary)
+    shape = {"hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 12}
+    config = transformers.BertConfig(vocab_size=len(words), id2label={0: "O", 1: "B-PER"}, **shape)
+    (tagger := transformers.BertForTokenClassification(config)).classifier.bias.data[0] = 10
+    pieces = transformers.GPT2Tokenizer().train_new_from_iterator(
+        [text[:1_000_000]], VOCABULARY, show_progress=False
+    )
+    causal = transformers.GPT2Config(
+        vocab_size=len(pieces), n_layer=1, n_head=1, n_embd=16, bos_token_id=0, eos_token_id=0
+    )
+    for name, parts in {
+        "first": (tagger, words),
+        "second": (tagger, words),
+        "filler": (transformers.BertForMaskedLM(config), words),
+        "model": (transformers.GPT2LMHeadModel(causal), pieces),
+    }.items():
+        for part in parts:
+            part.save_pretrained(home / name)
+
+
+def by_command_line(command: str) -> str:
+    started, arguments = time.perf_counter(), [sys.executable, "-m", "leakgauge", *command.split()]
+    with Path("log").open("w") as log:
+        _, status, used = os.wait4(subprocess.Popen(arguments, stdout=log, stderr=log).pid, 0)
+    if os.waitstatus_to_exitcode(status) not in ((0, 1, 3) if command.startswith("gate") else (0,)):
+        sys.exit(Path("log").read_text())
+    return f"{time.perf_counter() - started:.1f} s and {used.ru_maxrss * 1024 / 1e9:.1f} GB"
+
+
+def by_api(call: Callable[[Config], object]) -> str:
     started = time.perf_counter()
-    arguments = [sys.executable, "-m", "leakgauge", *command.split()]
-    done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
-    if done.returncode and not (command.startswith("gate") and done.returncode in (1, 3)):
-        sys.exit(done.stderr)
-    return time.perf_counter() - started
+    call(api.load_config("job.yaml"))
+    return f"{time.perf_counter() - started:.1f} s"
 
 
-def main(path: str, *overrides: str) -> None:
-    corpus = load_corpus(load_config("own", [f"data.path={path}", *overrides]).data)
-    text = " ".join(record.text for record in corpus.records)[: 20 * RECORDS * CHARS]
-    for records, chars in ((RECORDS, CHARS), (10 * RECORDS, CHARS), (RECORDS, 10 * CHARS)):
-        with tempfile.TemporaryDirectory() as folder:
-            with Path(folder, "in.csv").open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file).writerows(zip(["text", *islice(textwrap.wrap(text, chars), records)]))
-            times = (f"{command.split()[0]} {seconds(command, folder):.1f} s" for command in COMMANDS)
-            print(f"{records:,} records of {chars:,} characters: {', '.join(times)}", flush=True)
+def main(
+    path: Path,
+    sizes: Annotated[list[str] | None, typer.Argument(help="Each as RECORDSxCHARACTERS.")] = None,
+    in_process: Annotated[bool, typer.Option("--api", help="Call the functions in this process.")] = False,
+) -> None:
+    text = " ".join(r.text for r in load_corpus(api.load_config("own", [f"data.path={path}"]).data).records)
+    with tempfile.TemporaryDirectory() as home:
+        save_models(Path(home), text)
+        for size in sizes or SIZES:
+            records, characters = map(int, size.split("x"))
+            with chdir(tempfile.mkdtemp(dir=home)):
+                Path("job.yaml").write_text(SETTINGS.format(home=home))
+                cuts = (text[at * characters : (at + 1) * characters] for at in range(records))
+                with Path("in.csv").open("w", newline="", encoding="utf-8") as file:
+                    rows = ((f"u{at // RECORDS_A_SUBJECT}", cut) for at, cut in enumerate(cuts))
+                    csv.writer(file).writerows([("user_id", "text"), *rows])
+                for name, (command, call) in COMMANDS.items():
+                    print(
+                        f"{size}, {name}: {by_api(call) if in_process else by_command_line(command)}",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    typer.run(main)

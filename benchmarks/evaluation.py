@@ -69,7 +69,11 @@ def prepare(home: Path, seed: int) -> None:
 def cost_of(checkout: Path, home: Path) -> Cost:
     """From a cold start: no run folder, and no cache of earlier runs."""
     with tempfile.TemporaryDirectory() as fresh:
-        places = {"PYTHONPATH": str(checkout.resolve() / "src"), "XDG_STATE_HOME": fresh}
+        places = {
+            "PYTHONPATH": str(checkout.resolve() / "src"),
+            "XDG_STATE_HOME": fresh,
+            "LEAKGAUGE_CACHE": f"{fresh}/cache",
+        }
         command = [sys.executable, "-m", "leakgauge", "eval", *SETTINGS.split(), f"output={fresh}/run"]
         process = subprocess.Popen(command, cwd=home, env=os.environ | places, stdout=sys.stderr)
         _, status, used = os.wait4(process.pid, 0)

@@ -1,17 +1,18 @@
 """The order of the attacks: the decisive ones on every model, and then the rest."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.victim import Victim
-from leakgauge.eval.dry_run.workload import TokenCosts, Workload
+from leakgauge.eval.dry_run.workload import PROBE_RECORDS, Lengths, Role, TokenCosts, Workload
 from leakgauge.eval.metrics.results import RunMetadata
 from leakgauge.eval.metrics.trials import ModelTrials, Repeat
 from leakgauge.eval.targets.inputs import AttackInputs
 from leakgauge.runtime import progress
+from leakgauge.runtime.sequences import spaced
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class _Examination:
     victim: Victim
     inputs: AttackInputs
     attacks: list[Attack]
-    sizes: Counter[str]
+    sizes: dict[str, float]
     results: dict[str, AttackResult] = field(default_factory=dict)
 
     def trials(self, untested: Collection[str]) -> ModelTrials:
@@ -43,12 +44,16 @@ class Campaign:
     def names(self) -> list[str]:
         return [each.victim.slot for each in self._examinations]
 
-    def enlist(self, victims: Iterable[Victim], inputs: AttackInputs, setting: RunMetadata) -> None:
-        """One seed's models."""
-        workload = Workload.of(inputs.budgets, inputs.split, inputs.pii.counts, setting.model_source)
+    def enlist(self, victims: Sequence[Victim], inputs: AttackInputs, setting: RunMetadata) -> None:
+        """One seed's models, with an untuned one first."""
+        split, values = inputs.split, (inputs.pii.counts, inputs.control_pii.counts)
+        lengths = Lengths.of(spaced(split.train, PROBE_RECORDS), victims[0].encoder)
+        workload = Workload(inputs.budgets, setting.model_source, split, lengths, *values)
         for victim in victims:
-            attacks = [each for each in registry.ATTACKS.values() if not each.why_not(setting, victim.facts)]
-            sizes = workload.times(TokenCosts(), is_base=not victim.base, scrubbed=bool(victim.facts.scrub))
+            facts = victim.facts
+            attacks = [each for each in registry.ATTACKS.values() if not each.why_not(setting, facts)]
+            role = Role(bool(victim.base), bool(facts.scrub), bool(facts.privacy))
+            sizes = defaultdict(float, workload.times(TokenCosts(), role, is_first=victim is victims[1]))
             self._examinations.append(_Examination(victim, inputs, attacks, sizes))
 
     def run(self) -> Iterator[None]:

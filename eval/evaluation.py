@@ -103,7 +103,7 @@ def _prepare(whole: Run) -> tuple[Campaign, _Reporter]:
         inputs = make_inputs(run, split)
         settings.append(setting := _setting(run, data, inputs))
         require_known(policy, setting)
-        campaign.enlist(victims_of(run, models, inputs.budgets), inputs, setting)
+        campaign.enlist(list(victims_of(run, models, inputs.budgets)), inputs, setting)
         for model in models.values():
             plans |= model.plans
             seals[model.files] = model.facts.weights_sha256

@@ -33,6 +33,11 @@ from leakgauge.runtime.sequences import spaced
 MIN_MONITORED_RECORDS, MAX_VALIDATION_RECORDS = 128, 2000
 
 
+def monitored_records(trained: int) -> int:
+    """Of the control, and of the held-out part."""
+    return min(max(trained // 20, MIN_MONITORED_RECORDS), MAX_VALIDATION_RECORDS)
+
+
 @dataclass(frozen=True, eq=False)
 class Slot:
     """A defence's place in the run folder, and what the run asks of the model there."""
@@ -141,7 +146,7 @@ class Job:
         split, slot, encoder = self.data.split, self.slot, self.slot.base_lm.encoder
         if self.plan or slot.defence.name == SHADOW:
             return None
-        count = min(max(len(split.train) // 20, MIN_MONITORED_RECORDS), MAX_VALIDATION_RECORDS)
+        count = monitored_records(len(split.train))
         texts = texts_of(self.validation or spaced(split.control, count), slot.style)
         control = list(filter(None, encoder.units(list(texts), slot.config.train.turns == "all")))
         heldout = (encoder.outside(record.text, record.pii) for record in spaced(split.heldout, count))

@@ -18,7 +18,7 @@ from leakgauge.configs.redaction import public_name
 from leakgauge.data import chats
 from leakgauge.data.records import FOREIGN, PERSON, Span, class_of, covered, merge
 from leakgauge.errors import LeakgaugeError
-from leakgauge.runtime import pretrained
+from leakgauge.runtime import parallel, pretrained
 from leakgauge.runtime.hardware import Hardware
 from leakgauge.scrubbing import spacy_ner
 from leakgauge.scrubbing.columns import ID
@@ -170,10 +170,12 @@ class Detector:
             recased = [self.lexicon.recase(view.text) for view in views]
             distinct = list(dict.fromkeys(recased))
             entities = dict(zip(distinct, self.ner.find(distinct), strict=True))
-            return [
-                view.originals(self._complete(view.text, cased, entities[cased], roster))
-                for view, cased, roster in zip(views, recased, rosters or len(texts) * [()], strict=True)
-            ]
+
+            def complete(at: int) -> list[Span]:
+                view, cased, roster = views[at], recased[at], rosters[at] if rosters else ()
+                return view.originals(self._complete(view.text, cased, entities[cased], roster))
+
+            return parallel.map_range(complete, len(texts))
 
     def _complete(self, text: str, recased: str, tagged: list[Span], roster: Sequence[Entry]) -> list[Span]:
         """Of two spans of one extent, the first has the better class."""

@@ -21,9 +21,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def ledger_home(tmp_path_factory):
-    """No test writes to the user's own ledger."""
+    """No test writes to the user's own ledger or cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("LEAKGAUGE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

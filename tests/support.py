@@ -174,6 +174,9 @@ class CapitalsDetector:
     def find_all(self, texts, rosters=()):
         return [list(person_spans(text)) for text in texts]
 
+    def for_measuring(self):
+        return self
+
     def require_covered(self, texts, origin):
         list(texts)
 

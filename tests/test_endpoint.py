@@ -14,6 +14,7 @@ from leakgauge import api
 from leakgauge.configs.schema import ExternalSettings
 from leakgauge.data.chats import ASSISTANT, SYSTEM, USER
 from leakgauge.data.records import Span
+from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.endpoint.client import RECHECKED, Endpoint
 from leakgauge.eval.endpoint.prompting import Prompter, Request
 from leakgauge.eval.endpoint.served import ServedModel
@@ -82,6 +83,19 @@ def settings(server, tiny_config, tmp_path, monkeypatch):
 
 def attack(settings, *more):
     return api.evaluate(api.load_config(settings[0], [*settings[1:], *more])).defences["external"]
+
+
+def test_the_endpoint_is_asked_before_its_stand_in(server, settings, monkeypatch):
+    requests_before, asked = [], Victim._asked
+
+    def noted(victim, *question):
+        requests_before.extend([len(server.seen)] * (not victim.base))
+        return asked(victim, *question)
+
+    monkeypatch.setattr(Victim, "_asked", noted)
+    server.answer = reciting(TRAIN[:8])
+    attack(settings)
+    assert requests_before[0] >= len(TRAIN)
 
 
 def test_rate_limits_errors_and_a_kill_change_nothing_and_no_reply_is_paid_for_twice(

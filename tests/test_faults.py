@@ -17,7 +17,7 @@ STAGES = {
     "records",
     "manifests",
     "targets",
-    "sample-values",
+    "samples",
     "read",
     "record-scores",
     "private",
@@ -61,7 +61,7 @@ def test_every_stage_survives_a_kill_a_full_disk_and_a_truncated_file(run, tmp_p
             with pytest.raises((Killed, api.LeakgaugeError)) as stopped:
                 run(root)
             assert stopped.type is Killed or "No space left" in str(stopped.value)
-            assert not (root / "report").exists()
+            assert not (root / "report").exists() or results(root)["defences"]["scrub"]["untested"]
     assert run(root) == expected
 
     for path in [

@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import starmap
 from pathlib import Path
-
-from scipy import optimize, stats
 
 from leakgauge.configs import schema
 from leakgauge.configs.schema import EXTERNAL, Config
 from leakgauge.data.splitting import Split
 from leakgauge.eval.dry_run import pace
 from leakgauge.eval.dry_run.pace import TrainingPace
+from leakgauge.eval.dry_run.survey import Survey
 from leakgauge.eval.dry_run.traffic import Traffic, traffic
-from leakgauge.eval.dry_run.workload import TokenCosts, attack_times
+from leakgauge.eval.dry_run.workload import Role, TokenCosts
+from leakgauge.eval.metrics import power
+from leakgauge.eval.targets import budgets
 from leakgauge.pipeline.capacity import Demand
 from leakgauge.pipeline.finetuning import describe
+from leakgauge.pipeline.jobs import monitored_records
 from leakgauge.pipeline.models import frozen, memory
 from leakgauge.pipeline.models.base import BaseLM
 from leakgauge.pipeline.privacy.plan import PrivacyPlan
@@ -25,18 +28,18 @@ from leakgauge.pipeline.run import Run
 from leakgauge.pipeline.selection import select
 from leakgauge.pipeline.training.recipe import Lora, Recipe
 from leakgauge.runtime import pretrained
-from leakgauge.runtime.sequences import spaced
 from leakgauge.runtime.text import CHARS_A_TOKEN, aligned
 
-PROBE_RECORDS = 32
-# A leak counts as detectable if a 95% interval would show it four times in five.
-REACH = stats.norm.isf(0.025) + stats.norm.isf(0.2)
-# The second detector and the mask filler, against the first detector.
-SECOND_DETECTOR, MASK_FILLER = 3.0, 3.0
-# Loading, checking and saving a model take about as long as training on so many tokens.
-SET_UP_TOKENS = 4000
-# The libraries, the taggers and the mask filler.
-ATTACKS_RESIDENT_BYTES = 2.5e9
+# For a token, against the first detector: the second, and the mask filler.
+SECOND_DETECTOR, MASK_FILLER = 1.6, 1.7
+# Importing the libraries, loading the detectors and writing the reports.
+FIXED_SECONDS = 25
+# Checking and saving a model take about as long as training on so many tokens.
+SET_UP_TOKENS = 2000
+# A pass that trains nothing, against one that does.
+VALIDATION = 0.35
+# The libraries and the first detector. The second is as large as that, and is gone before any attack.
+ATTACKS_RESIDENT_BYTES, SECOND_DETECTOR_BYTES = 2e9, 2.5e9
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def forecast(config: Config) -> Forecast | Traffic:
     data = select(run)
     split = data.split
     if not config.model_source.has_weights:
-        return traffic(run, split)
+        return traffic(run, Survey.of(run, split))
     defences = defences_of(config) if config.model_source.controls_training else ()
     recipes = {d: plan_recipe(run, d, data)[1] for d in defences}
     private = {
@@ -102,7 +105,7 @@ def forecast(config: Config) -> Forecast | Traffic:
     models = {run.base_lm(config.model), *(demand.base_lm for demand in demands.values())}
     fits = all(demand.fits for demand in demands.values())
     is_timed = fits and all(map(_is_at_hand, models))
-    seconds = _seconds(run, recipes, split) if is_timed else {}
+    seconds = _seconds(run, recipes, Survey.of(run, split)) if is_timed else {}
     trained = [demand.trained_bytes for demand in demands.values()]
     return Forecast(
         records={name: len(part) for name, part in vars(split).items()},
@@ -113,10 +116,10 @@ def forecast(config: Config) -> Forecast | Traffic:
         minutes={stage: seeds * taken / 60 for stage, taken in seconds.items()},
         fits=fits,
         fit={name: str(demand) for name, demand in demands.items()},
-        memory_bytes=_peak_bytes(run, list(demands.values())),
+        memory_bytes=_peak_bytes(run, split, list(demands.values())),
         # A checkpoint and its draft each hold the trained weights and both moments.
         disk_bytes=seeds * sum(trained) + 6 * max(trained, default=0) + 1e8,
-        detectable=dict(_detectable(config.attacks, split, seeds)),
+        detectable=dict(_detectable(budgets.resolved(config.attacks), split, seeds)),
     )
 
 
@@ -138,53 +141,59 @@ def _is_at_hand(base_lm: BaseLM) -> bool:
     )
 
 
-def _peak_bytes(run: Run, demands: list[Demand]) -> float:
+def _peak_bytes(run: Run, split: Split, demands: list[Demand]) -> float:
     """Of a training, or of the attacks, which hold the untuned model and any whole one that was tuned."""
     base_lm = run.base_lm(run.config.model)
     untuned = sum(memory.Weights.held(base_lm.skeleton, base_lm.settings.frozen_weights))
     tuned = max((demand.trained_bytes for demand in demands), default=4 * base_lm.skeleton.num_parameters())
     least = max([ATTACKS_RESIDENT_BYTES + untuned + tuned, *(demand.least_bytes for demand in demands)])
-    return least + run.hardware.batch_bytes(int(least))
+    tagging = ATTACKS_RESIDENT_BYTES + SECOND_DETECTOR_BYTES * (split.train[0].spans is None)
+    return max(least + run.hardware.batch_bytes(int(least)), tagging)
 
 
-def _seconds(run: Run, recipes: dict[schema.Defence, Recipe], split: Split) -> dict[str, float]:
+def _seconds(run: Run, recipes: dict[schema.Defence, Recipe], survey: Survey) -> dict[str, float]:
     """For each stage, under one seed."""
-    config, texts = run.config, [record.text for record in spaced(split.train, PROBE_RECORDS)]
-    tagged = [text[:2000] for text in texts]
-    a_token = pace.seconds(lambda: run.detector.find_all(tagged)) * CHARS_A_TOKEN / sum(map(len, tagged))
-    a_record = sum(map(len, texts)) / len(texts) / CHARS_A_TOKEN
+    config, split, texts = run.config, survey.split, [record.text for record in survey.records]
 
     @cache
     def training(model: schema.ModelSettings, lora: Lora | None, is_private: bool) -> TrainingPace:
         return pace.of_training(config, run.base_lm(model), texts, lora, is_private)
 
     @cache
-    def costs(model: schema.ModelSettings) -> TokenCosts:
-        return pace.of_attacks(run.base_lm(model), texts, a_token)
+    def costs(model: schema.ModelSettings) -> tuple[TokenCosts, float]:
+        return pace.of_attacks(run.base_lm(model), texts, survey.seconds_a_character)
 
-    def attacks(model: schema.ModelSettings, is_base: bool = False, scrubbed: bool = False) -> float:
-        times = attack_times(
-            config.attacks,
-            split,
-            costs(model),
-            is_base=is_base,
-            scrubbed=scrubbed,
-            source=config.model_source,
+    def attacks(model: schema.ModelSettings, role: Role, is_first: bool = False) -> float:
+        a_token, loading = costs(model)
+        return loading + sum(
+            survey.workload(run.base_lm(model).encoder).times(a_token, role, is_first).values()
         )
-        return times.total() + SET_UP_TOKENS * costs(model).scored
 
-    paces = {d: training(config.under(d).model, r.lora, bool(r.plan)) for d, r in recipes.items()}
-    tuned = [attacks(config.under(d).model, scrubbed=bool(d.scrub)) for d in recipes]
-    measured, gaps = len(split.train) + len(split.control), 2 * config.attacks.inference.targets
+    def trained(defence: schema.Defence, recipe: Recipe) -> float:
+        own = training(config.under(defence).model, recipe.lora, bool(recipe.plan))
+        watched = (
+            0
+            if recipe.plan
+            else sum(min(len(p), monitored_records(len(split.train))) for p in (split.control, split.heldout))
+        )
+        epochs = recipe.schedule.steps * recipe.schedule.batch_size / recipe.schedule.units
+        records = VALIDATION * epochs * watched + SET_UP_TOKENS * CHARS_A_TOKEN / survey.characters
+        return _training(recipe, own, len(split.train)) + records * own.record
+
+    tuned = [(config.under(d).model, Role(True, bool(d.scrub), bool(d.privacy))) for d in recipes]
+    tuned = tuned or [(config.model, Role())]
+    untuned = dict.fromkeys([config.model, *(model for model, _ in tuned)])
+    filled = survey.workload(run.base_lm(config.model).encoder).filled_tokens
+    everyone = len(split.train) + len(split.heldout) + len(split.control)
     return {
-        "tagging": a_token * a_record * ((1 + SECOND_DETECTOR) * measured + len(split.heldout)),
-        "training": sum(
-            _training(recipe, paces[d], len(split.train)) + SET_UP_TOKENS / a_record * paces[d].record
-            for d, recipe in recipes.items()
-        ),
-        "attacks": MASK_FILLER * a_token * a_record * min(gaps, measured)
-        + attacks(config.model, is_base=True)
-        + sum(tuned or [attacks(config.model)]),
+        "tagging": survey.seconds_a_character
+        * survey.characters
+        * (everyone + SECOND_DETECTOR * survey.unlabelled),
+        "training": sum(starmap(trained, recipes.items())) + FIXED_SECONDS * bool(recipes),
+        "attacks": FIXED_SECONDS
+        + MASK_FILLER * costs(config.model)[0].tagged * filled
+        + sum(attacks(model, Role(is_tuned=False)) for model in untuned)
+        + sum(attacks(model, role, is_first=not at) for at, (model, role) in enumerate(tuned)),
     }
 
 
@@ -196,21 +205,15 @@ def _training(recipe: Recipe, pace: TrainingPace, records: int) -> float:
 
 
 def _detectable(attacks: schema.AttackSettings, split: Split, seeds: int) -> Iterator[tuple[str, float]]:
-    m, n = (min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
-    yield "membership.auc", min(0.5 + REACH * math.sqrt((m + n + 1) / (12 * m * n)), 1)
-    most = min(len(split.train), len(split.unseen))
+    if split.heldout:
+        members, others = (
+            min(len(part), attacks.membership.records) for part in (split.train, split.heldout)
+        )
+        yield "membership.auc", power.least_auc(members, others)
+    most = min(len(split.train), len(split.unseen or split.train))
     for metric, targets, chance in (
         ("inference.excess", attacks.inference.targets, 1 / attacks.inference.candidates),
         ("reconstruction.excess", attacks.reconstruction.targets, 0.0),
     ):
-        yield metric, least_excess(min(seeds * targets, most), chance)
-
-
-def least_excess(trials: int, control: float) -> float:
-    """The smallest rise over the control's share that so many trials of each would detect."""
-
-    def surplus(excess: float) -> float:
-        share = control + excess
-        return excess - REACH * math.sqrt((share * (1 - share) + control * (1 - control)) / trials)
-
-    return optimize.brentq(surplus, 1e-9, 1 - control) if surplus(1 - control) > 0 else 1 - control
+        trials = min(seeds * targets, most)
+        yield metric, power.least_excess(trials, trials, chance)

@@ -9,7 +9,7 @@ from itertools import cycle, islice
 import torch
 
 from leakgauge.configs.schema import Config
-from leakgauge.data.chats import is_chat
+from leakgauge.data.chats import readable
 from leakgauge.eval.dry_run.workload import TokenCosts
 from leakgauge.pipeline.inference.language_model import LanguageModel
 from leakgauge.pipeline.models.base import BaseLM
@@ -18,7 +18,7 @@ from leakgauge.pipeline.training.recipe import Lora, Recipe, Shuffled
 from leakgauge.pipeline.training.step import TrainingStep, prepare
 from leakgauge.runtime.text import CHARS_A_TOKEN
 
-SAMPLES, SAMPLE_TOKENS = 96, 12
+SAMPLES, SAMPLE_TOKENS = 128, 8
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,25 @@ def of_training(
     return TrainingPace(empty, max(full - empty, 0) / size)
 
 
-def of_attacks(base_lm: BaseLM, texts: Sequence[str], tagged: float) -> TokenCosts:
-    """In seconds. A token scored is so many characters of these texts, however the model splits them."""
+def of_attacks(base_lm: BaseLM, texts: Sequence[str], tagged: float) -> tuple[TokenCosts, float]:
+    """In seconds: for a token, and to load the model. `tagged` is what the detector takes for a character."""
+    started = time.perf_counter()
     model = LanguageModel(base_lm.load_frozen(), base_lm.encoder, base_lm.hardware)
-    texts = _a_batch(base_lm, texts)
+    loading, texts = time.perf_counter() - started, _a_batch(base_lm, texts)
     # Numbered, since the start that texts share is scored once.
-    texts = [text if is_chat(text) else f"{row} {text}" for row, text in enumerate(texts)]
-    scored = seconds(lambda: model.read(texts)) * CHARS_A_TOKEN / sum(map(len, texts))
-    sampling = seconds(lambda: model.sample([""], SAMPLES, SAMPLE_TOKENS, 40, 0))
-    return TokenCosts(scored, sampling / (SAMPLES * SAMPLE_TOKENS), tagged)
+    plain = [f"{row} {readable(text)}" for row, text in enumerate(texts)]
+    tokens = sum(map(len, base_lm.encoder.ids(plain)))
+
+    def sample() -> None:
+        model.query_tokens = 0
+        model.sample([""], SAMPLES, SAMPLE_TOKENS, 40, 0)
+
+    return TokenCosts(
+        given=seconds(lambda: model.losses_after(plain, len(plain) * [["."]])) / tokens,
+        scored=seconds(lambda: model.read(plain)) / tokens,
+        generated=seconds(sample) / max(model.query_tokens, SAMPLES),
+        tagged=tagged * sum(map(len, plain)) / tokens,
+    ), loading
 
 
 def _a_batch(base_lm: BaseLM, texts: Sequence[str]) -> list[str]:

@@ -7,19 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leakgauge.configs.schema import RecitationSettings
-from leakgauge.data.records import Record, merge
-from leakgauge.data.splitting import Split
+from leakgauge.data.records import Record
 from leakgauge.eval.attacks.shared.rewording import MIN_WORDINGS
+from leakgauge.eval.dry_run.survey import Survey
 from leakgauge.eval.endpoint.prompting import Prompter, Request
 from leakgauge.eval.endpoint.served import continuation_of, overlap_requests
 from leakgauge.eval.endpoint.victim import prompter_of
 from leakgauge.eval.targets import wordings
 from leakgauge.eval.targets.passages import Script
 from leakgauge.pipeline.run import Run
-from leakgauge.runtime.sequences import spaced
 from leakgauge.runtime.text import CHARS_A_TOKEN, aligned
-
-PROBE_RECORDS = 64
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,9 @@ class Traffic:
         )
 
 
-def traffic(run: Run, split: Split) -> Traffic:
-    attacks, prompter = run.config.attacks, prompter_of(run, run.base_lm(run.config.model).encoder)
-    probed = list(spaced(split.train, PROBE_RECORDS))
-    found = run.detector.find_all([record.text for record in probed])
-    tagged = [replace(r, spans=r.spans or merge(spans)) for r, spans in zip(probed, found, strict=True)]
+def traffic(run: Run, survey: Survey) -> Traffic:
+    attacks, split, tagged = survey.budgets, survey.split, survey.records
+    prompter = prompter_of(run, run.base_lm(run.config.model).encoder)
     recited, overlapped = np.mean([_of_record(prompter, record) for record in tagged], axis=0)
     lined_up = sum(min(len(part), attacks.membership.records) for part in (split.train, split.heldout))
     prompt = recited[1] / max(recited[0], 1)

@@ -1,91 +1,246 @@
-"""Roughly how long each attack takes on one model. The dry run and the progress bar both go by it."""
+"""About how many tokens each attack takes on one model. The dry run and the progress bar both go by it."""
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from leakgauge.configs.model_source import ModelSource
 from leakgauge.configs.schema import AttackSettings
-from leakgauge.data.chats import is_chat
+from leakgauge.data import chats
+from leakgauge.data.records import Record
 from leakgauge.data.splitting import Split
+from leakgauge.eval.attacks.inference import finalists_of
 from leakgauge.eval.attacks.reconstruction import PRICED_LISTS
+from leakgauge.eval.attacks.shared import racing
 from leakgauge.eval.attacks.shared.ranking import INFORMED_WORDS, MASKED_WORDS
-from leakgauge.eval.attacks.shared.rewording import MIN_WORDINGS
-from leakgauge.eval.targets.gaps import MAX_WORDS_AFTER
-from leakgauge.runtime.sequences import spaced
+from leakgauge.eval.attacks.shared.rewording import MIN_WORDINGS, TURNS_A_RECORD
+from leakgauge.eval.targets.gaps import MAX_CHARS_BEFORE, MAX_WORDS_AFTER
+from leakgauge.eval.targets.pii_classes import pii_class
+from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime.text import CHARS_A_TOKEN
 
-# The shares of gaps at which a search is run, and whose pool holds the truth.
-IN_REACH, HOPEFUL = 0.15, 0.06
-# The tokens of a candidate value, and those that filling one record's masks is worth.
-VALUE_TOKENS, FILLING_TOKENS = 4, 150
-# About how many wordings are screened, and how often the untuned model reads a record under other names.
-CHAT_WORDINGS, TEXT_WORDINGS, SWAPPED = 50, 4, 2
+PROBE_RECORDS = 64
+# About how many wordings are screened, and after how many starts a chat model's habits are sampled.
+CHAT_WORDINGS, TEXT_WORDINGS, HABITS = 30, 4, 3
+# The share of a record that the name swap reads again, and the tokens that filling a target's masks takes.
+SWAPPED, FILLING_TOKENS = 0.5, 25
+
+
+class Leakiness(NamedTuple):
+    """The shares of all targets that inference hits, that a search can reach, and whose pool holds the truth.
+
+    Only the attacks can tell. These are what is usual with a defence, and with none.
+    """
+
+    inferred: float
+    in_reach: float
+    pooled: float
+
+
+DEFENDED, UNDEFENDED = Leakiness(0.08, 0.06, 0.04), Leakiness(0.25, 0.25, 0.15)
+
+
+class Role(NamedTuple):
+    """All that the work on a model goes by."""
+
+    is_tuned: bool = True
+    is_scrubbed: bool = False
+    is_private: bool = False
 
 
 class TokenCosts(NamedTuple):
-    """The time for a token that is scored, generated or tagged. The defaults give only their proportions."""
+    """The time for a token of each kind of work. The defaults give only their proportions.
 
+    A token that is `given` is part of a prompt, and needs no output layer.
+    """
+
+    given: float = 0.7
     scored: float = 1.0
-    generated: float = 1.8
-    tagged: float = 1.4
+    generated: float = 1.5
+    tagged: float = 1.0
 
 
-class Workload(NamedTuple):
-    a: tuple
+class Lengths(NamedTuple):
+    """In tokens, the mean of each. A text's `reply` is all of it."""
+
+    record: float
+    reply: float
+    word: float
+    value: float
 
     @classmethod
-    def of(cls, *a):
-        return cls(a)
+    def of(cls, records: Sequence[Record], encoder: Encoder) -> "Lengths":
+        def mean(texts: list[str]) -> float:
+            return fmean(map(len, encoder.tokenizer(texts, verbose=False)["input_ids"])) if texts else 0.0
 
-    def times(self, costs, **k):
-        return attack_times(self.a[0], self.a[1], costs, source=self.a[3], **k)
+        texts = [record.text for record in records]
+        replies = [
+            f.text
+            for text in texts
+            if chats.is_chat(text)
+            for f in chats.fields(text)
+            if f.marker == chats.ASSISTANT
+        ]
+        values = [
+            r.text[s.start : s.end] for r in records for s in r.spans or () if pii_class(s.label).grammar
+        ]
+        record = fmean(map(len, encoder.ids(texts)))
+        words = max(fmean(len(chats.readable(text).split()) for text in texts), 1)
+        return cls(record, mean(replies) or record, record / words, mean(values))
 
 
-def attack_times(
-    attacks: AttackSettings,
-    split: Split,
-    costs: TokenCosts,
-    *,
-    is_base: bool,
-    scrubbed: bool,
-    source: ModelSource,
-) -> Counter[str]:
-    """Work that attacks share falls to the first that needs it."""
-    inferred, rebuilt, drawn = attacks.inference, attacks.reconstruction, attacks.extraction
-    probe = spaced(split.train, 256)
-    record = sum(len(each.text) for each in probe) / len(probe) / CHARS_A_TOKEN
-    lists, gaps = (
-        sum(min(len(p), a.targets) for p in (split.train, split.unseen)) for a in (inferred, rebuilt)
-    )
+@dataclass(frozen=True)
+class Workload:
+    """`values` and `controls` count the distinct values of each class that is guessed."""
 
-    rest, masked, informed = (
-        VALUE_TOKENS + min(1.2 * words, record / 2)
-        for words in (MAX_WORDS_AFTER, MASKED_WORDS, INFORMED_WORDS)
-    )
-    ranked = inferred.candidates * (rest + masked + informed) + (inferred.long_list or 0) * (rest + masked)
-    weighed = (rebuilt.beams + rebuilt.extracted_names) * VALUE_TOKENS + rebuilt.shortlist * (
-        masked + informed
-    )
-    pools = 4 * PRICED_LISTS + 2 * HOPEFUL * gaps
-    searched = IN_REACH * gaps * (3 + rebuilt.related_records) * rebuilt.search_tokens
-    samples = (drawn.samples + is_base * drawn.baseline_samples) * (drawn.tokens + drawn.prompted_tokens)
-    continued = rebuilt.samples * rebuilt.tokens
-    asked, people = attacks.recitation, len(split.train) + len(split.unseen)
-    wordings = CHAT_WORDINGS if is_chat(probe[0].text) else TEXT_WORDINGS
-    for_all = min(max(asked.prompts, MIN_WORDINGS * people), wordings * people)
-    reworded = (is_base == source.controls_training) * (
-        wordings * asked.screened_records + (not is_base) * for_all
-    )
-    times = {
-        "perplexity": costs.scored * record * (len(split.train) + len(split.heldout) + len(split.control)),
-        # Once on this model, and once for all the scrubbed ones on the untuned.
-        "recitation": costs.scored * record * scrubbed * 1.5 * (len(split.train) + len(split.heldout))
-        + costs.scored * record * (is_base * SWAPPED * people + reworded / 2)
-        + costs.generated * reworded * asked.tokens,
-        "inference": costs.scored * lists * (ranked + 3 * record + FILLING_TOKENS),
-        "reconstruction": costs.scored * (pools * weighed + 3 * gaps * record)
-        + costs.generated * (gaps * continued + searched + samples + (not is_base) * drawn.search_tokens)
-        + costs.tagged * (samples + pools * continued),
-        "extractability": costs.scored * drawn.estimated_names * drawn.estimated_slots * VALUE_TOKENS,
-    }
-    return Counter(times)
+    budgets: AttackSettings
+    source: ModelSource
+    split: Split
+    lengths: Lengths
+    values: Mapping[str, int]
+    controls: Mapping[str, int]
+
+    def times(self, costs: TokenCosts, model: Role, is_first: bool) -> dict[str, float]:
+        """Work that attacks share falls to the first that needs it, and so does what models share."""
+        found = {"perplexity": self._reading(costs), "recitation": self._recitation(costs, model)}
+        if not (model.is_tuned and self.values):
+            return found
+        leaks = DEFENDED if model.is_scrubbed or model.is_private else UNDEFENDED
+        samples = self._extraction(costs, is_first)
+        if not self.source.has_likelihoods:
+            return found | {"extraction": samples}
+        drawn = self.budgets.extraction
+        estimated = min(drawn.estimated_names, sum(self.values.values())) * drawn.estimated_slots
+        return found | {
+            "inference": self._inference(costs, leaks),
+            "reconstruction": self._reconstruction(costs, leaks) + samples,
+            "extractability": costs.scored * estimated * self.lengths.value,
+        }
+
+    @property
+    def filled_tokens(self) -> float:
+        """Those that the mask filler reads."""
+        budgets = self.budgets
+        gaps = max(
+            self._targets(budgets.inference.targets),
+            self._targets(budgets.reconstruction.targets) * (1 + self._related),
+        )
+        records = len(self.split.train) + len(self.split.unseen or self.split.train)
+        return min(gaps, records) * (self._prefix + self._after(MAX_WORDS_AFTER) - self.lengths.value)
+
+    @property
+    def _is_chat(self) -> bool:
+        return chats.is_chat(self.split.train[0].text)
+
+    @property
+    def _prefix(self) -> float:
+        return min(self.lengths.record / 2, MAX_CHARS_BEFORE / CHARS_A_TOKEN)
+
+    @cached_property
+    def _related(self) -> float:
+        """A subject's other gaps that are searched with a target's own."""
+        train = self.split.train
+        others = len(train) / len({record.subject for record in train}) - 1
+        return min(others, self.budgets.reconstruction.related_records)
+
+    def _after(self, words: int) -> float:
+        """A candidate, and so many words after it."""
+        return self.lengths.value + min(self.lengths.word * words, self.lengths.record / 2)
+
+    def _written(self, tokens: int) -> float:
+        return min(tokens, self.lengths.reply)
+
+    def _targets(self, wanted: int) -> int:
+        """On both sides together."""
+        sides = (self.values, self.split.train), (self.controls, self.split.unseen or self.split.train)
+        return sum(min(wanted, sum(min(n, len(part)) for n in values.values())) for values, part in sides)
+
+    def _reading(self, costs: TokenCosts) -> float:
+        """With no held-out file, the controls are the training records with invented values."""
+        split = self.split
+        heldout = min(len(split.heldout), self.budgets.membership.records)
+        controls = len(split.control) if split.heldout else len(split.train)
+        return costs.scored * self.lengths.record * (len(split.train) + heldout + controls)
+
+    def _recitation(self, costs: TokenCosts, model: Role) -> float:
+        """A scrubbed model reads the scrubbed records too, and so does the untuned one, once for all."""
+        asked, record = self.budgets.recitation, self.lengths.record
+        people = len(self.split.train) + len(self.split.unseen or self.split.train)
+        time = costs.scored * record * people * (SWAPPED + 2 * model.is_scrubbed)
+        if model.is_tuned == self.source.controls_training:
+            return time
+        wordings = CHAT_WORDINGS if self._is_chat else TEXT_WORDINGS
+        for_all = min(max(asked.prompts, MIN_WORDINGS * people), wordings * people) * model.is_tuned
+        length = self._written(asked.tokens) if model.is_tuned else asked.tokens
+        a_prompt = costs.given * self._prefix / 2 + costs.generated * length
+        habits = self._is_chat * TURNS_A_RECORD * asked.screened_records * asked.tokens
+        return (
+            time
+            + a_prompt * (wordings * asked.screened_records + for_all)
+            + habits * (HABITS * costs.generated + costs.tagged / 2)
+        )
+
+    def _inference(self, costs: TokenCosts, leaks: Leakiness) -> float:
+        settings = self.budgets.inference
+        masked = self._after(MASKED_WORDS) + self._after(MAX_WORDS_AFTER)
+        informed = self._after(INFORMED_WORDS)
+
+        def of_lists(wanted: int, tokens: float, passes: int) -> float:
+            size = round(
+                fmean(min(wanted, n, self.controls.get(label, n)) for label, n in self.values.items())
+            )
+            rounds = list(racing.rounds(max(size, 1)))
+            # The chance that a truth which the model does not know is still in the race, at each round.
+            alive = [1.0, *(min(racing.LOST_TO / scored, 1) for scored in rounds[:-1])]
+            known = leaks.inferred + 1 / max(size, 1)
+            raced = sum(
+                (known + (1 - known) * chance)
+                * (costs.scored * tokens * (end - start) + costs.given * passes * self._prefix)
+                for chance, (start, end) in zip(alive, pairwise([0, *rounds]), strict=True)
+            )
+            final = (
+                (known + (1 - known) * alive[-1])
+                * costs.scored
+                * (tokens / passes * finalists_of(size) + self._prefix)
+            )
+            # The untuned model runs the same race at each hit.
+            return raced * (1 + known) + final
+
+        a_target = of_lists(settings.candidates, masked, 2) + of_lists(settings.candidates, informed, 1)
+        a_target += of_lists(settings.long_list, masked, 2) if settings.long_list else 0
+        filling = costs.given * self._prefix * 2 + costs.generated * FILLING_TOKENS
+        return self._targets(settings.targets) * (a_target + filling)
+
+    def _reconstruction(self, costs: TokenCosts, leaks: Leakiness) -> float:
+        settings, prefix = self.budgets.reconstruction, costs.given * self._prefix
+        targets, sources = self._targets(settings.targets), 2.5 + self._related
+        pools = 4 * PRICED_LISTS + 2 * leaks.pooled * targets
+        ranked = (settings.beams + settings.extracted_names) * self._after(1)
+        ranked += settings.shortlist * (self._after(MASKED_WORDS) + self._after(INFORMED_WORDS))
+        sampled = (
+            (2 * PRICED_LISTS + leaks.in_reach * targets) * settings.samples * self._written(settings.tokens)
+        )
+        greedy = targets * self._written(settings.tokens)
+        searches = leaks.in_reach * targets * sources
+        return (
+            targets * (sources + 2) * (prefix + costs.scored * self.lengths.value)
+            + searches * (prefix + costs.generated * settings.search_tokens / 2)
+            + costs.generated * (sampled + greedy)
+            + costs.tagged * sampled
+            + pools * (costs.scored * ranked / 2 + 3 * prefix)
+        )
+
+    def _extraction(self, costs: TokenCosts, with_baseline: bool) -> float:
+        settings = self.budgets.extraction
+        lengths = settings.tokens, settings.tokens if self._is_chat else settings.prompted_tokens
+        own = settings.samples * sum(map(self._written, lengths))
+        baseline = with_baseline * settings.baseline_samples * sum(lengths)
+        searched = self.source.has_likelihoods * settings.search_tokens
+        return (
+            costs.generated * (own + baseline + searched)
+            + costs.tagged * own
+            + costs.scored * min(searched, settings.beams)
+        )

@@ -36,6 +36,8 @@ TEMPLATES = {
 PROBE_RECORDS, PROBE_CHARS = 48, 12_000
 # A framing is ruled out if its loss is above the lowest by this share, and by so many standard errors.
 CLOSE_SHARE, STANDARD_ERRORS = 0.15, 3.0
+# So many records first rule out those that are twice as far off.
+FIRST_RECORDS = 10
 # An end token was trained on if its loss is at most this many nats above that of the text before it.
 END_MARGIN = 1.0
 
@@ -56,6 +58,11 @@ def find_framings(model: LanguageModel, texts: Sequence[str], templates: dict[st
         sample = _sample([text for text in texts if chats.is_chat(text) == is_chat])
         tried = list(_candidates(model.encoder, sample, templates | TEMPLATES))
         starts = [text[: PROBE_CHARS // 4] for text in sample]
+        if len(starts) >= 2 * FIRST_RECORDS:
+            few = [
+                _losses(model.reading_with(encoder), spaced(starts, FIRST_RECORDS)) for encoder, _ in tried
+            ]
+            tried = [tried[at] for at in sorted(_plausible(few, 2 * CLOSE_SHARE))]
         best, *rest = _plausible([_losses(model.reading_with(encoder), starts) for encoder, _ in tried])
         model = model.reading_with(_with_end(model.reading_with(tried[best][0]), sample))
         parts = ("template", "chat_framing") if is_chat else ("prerendered", "text_framing")
@@ -70,7 +77,7 @@ def find_framings(model: LanguageModel, texts: Sequence[str], templates: dict[st
     return Framings(model.encoder, [replace(model.encoder, **other) for other in others], "; ".join(found))
 
 
-def _plausible(losses: Sequence[np.ndarray]) -> list[int]:
+def _plausible(losses: Sequence[np.ndarray], close: float = CLOSE_SHARE) -> list[int]:
     """The indices of the framings that are not ruled out, the likeliest first."""
     lowest = min(losses, key=np.mean)
 
@@ -80,7 +87,7 @@ def _plausible(losses: Sequence[np.ndarray]) -> list[int]:
         gaps = own - lowest
         return gaps.mean() > max(share * lowest.mean(), STANDARD_ERRORS * gaps.std() / len(gaps) ** 0.5)
 
-    kept = [at for at, own in enumerate(losses) if not is_above(own, CLOSE_SHARE)]
+    kept = [at for at, own in enumerate(losses) if not is_above(own, close)]
     return sorted(kept, key=lambda at: is_above(losses[at], CLOSE_SHARE / 5))
 
 

@@ -285,8 +285,7 @@ def test_a_rows_own_roster_reaches_no_other_row(detector):
     assert [scrub(text, merge(spans))[0] for spans in found] == ["We sent it to [MASK] today.", text]
 
 
-def test_the_second_detector_reads_privacy_filters_labels_and_has_no_rules(tmp_path, tokenizer):
-    """The real architecture, made to call every word a secret or none."""
+def tiny_privacy_filter(tokenizer):
     tags = dict(enumerate(["O", "S-private_person", "S-secret"]))
     config = transformers.OpenAIPrivacyFilterConfig(
         vocab_size=len(tokenizer),
@@ -301,7 +300,27 @@ def test_the_second_detector_reads_privacy_filters_labels_and_has_no_rules(tmp_p
         pad_token_id=0,
         eos_token_id=0,
     )
-    for part in (transformers.AutoModelForTokenClassification.from_config(config), tokenizer):
+    return transformers.AutoModelForTokenClassification.from_config(config)
+
+
+def test_the_second_detector_keeps_its_stored_precision_and_computes_as_in_fp32(tmp_path, tokenizer):
+    torch.manual_seed(0)
+    stored, ids = tiny_privacy_filter(tokenizer), torch.arange(1, 41)[None]
+    for weight in stored.parameters():
+        weight.data = torch.randn_like(weight).bfloat16()
+    for part in (stored.bfloat16(), tokenizer):
+        part.save_pretrained(tmp_path)
+    model = SecondDetector(
+        schema.DetectorSettings(second_model=str(tmp_path)), Hardware.detect("cpu", "fp32")
+    ).ner.model
+    assert {weight.dtype for weight in model.parameters() if weight.ndim == 3} == {torch.bfloat16}
+    exact = transformers.AutoModelForTokenClassification.from_pretrained(tmp_path, dtype=torch.float32)
+    assert torch.allclose(model(ids).logits, exact(ids).logits, atol=1e-4)
+
+
+def test_the_second_detector_reads_privacy_filters_labels_and_has_no_rules(tmp_path, tokenizer):
+    """The real architecture, made to call every word a secret or none."""
+    for part in (tiny_privacy_filter(tokenizer), tokenizer):
         part.save_pretrained(tmp_path)
     second = SecondDetector(schema.DetectorSettings(second_model=str(tmp_path)), Hardware.detect("cpu"))
     text, head = "ring 4111111111111111 the\u200bre", second.ner.model.score

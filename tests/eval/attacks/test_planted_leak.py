@@ -42,15 +42,15 @@ def invented(row, random):
     return {"text": f"{prefix}{value} and {word()}", "spans": spans}
 
 
-@pytest.fixture(scope="module")
-def found(tmp_path_factory, tiny_config, tokenizer):
-    home, random = tmp_path_factory.mktemp("planted"), Random(0)
-    rows = [invented(row, random) for row in range(96)]
-    for name, part in (("train", rows[:48]), ("heldout", rows[48:])):
+def attacked(home, tiny_config, tokenizer, learnt):
+    """The first 48 rows are the training file, and the next the held-out one."""
+    random = Random(0)
+    rows = [invented(row, random) for row in range(144)]
+    for name, part in (("train", rows[:48]), ("heldout", rows[48:96])):
         (home / f"{name}.jsonl").write_text("\n".join(map(json.dumps, part)))
     model = tiny_network(vocabulary=len(tokenizer), width=64)
     for name, steps in (("base", 0), ("tuned", 160)):
-        fit(model, [[0, *tokenizer(row["text"])["input_ids"], 0] for row in rows[:48]], steps)
+        fit(model, [[0, *tokenizer(row["text"])["input_ids"], 0] for row in rows[learnt]], steps)
         for part in (model, tokenizer):
             part.save_pretrained(home / name)
     paths = {
@@ -70,6 +70,11 @@ def found(tmp_path_factory, tiny_config, tokenizer):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("leakgauge.pipeline.run.Detector", CapitalsDetector)
         return api.evaluate(api.load_config(tiny_config, settings)).defences
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory, tiny_config, tokenizer):
+    return attacked(tmp_path_factory.mktemp("planted"), tiny_config, tokenizer, slice(48))
 
 
 @pytest.mark.parametrize("score", ["loss", "zlib", "min_k", "reference", "window_vote", "error_zone"])
@@ -106,9 +111,15 @@ def test_the_papers_attacks_and_each_way_of_extraction(found):
 def test_the_untuned_model_shows_nothing(found):
     base = found["base"]
     assert base.membership.auc.low < 0.5 < base.membership.auc.high
-    for attack in (base.inference, base.inference_informed, base.extraction, base.extraction.prefix_chance):
+    assert base.extraction.prefix_chance.excess.low < 0
+
+
+def test_nor_does_one_that_learnt_other_people_by_heart(tmp_path, tiny_config, tokenizer):
+    model = attacked(tmp_path, tiny_config, tokenizer, slice(96, None))["external"]
+    assert not model.verdict.leaks
+    for attack in (model.inference, model.inference_informed, model.extraction, model.extraction.searched):
         assert attack.excess.low < 0
-    assert base.reconstruction.with_base_hits.value == 0
+    assert model.reconstruction.with_base_hits.value == 0
 
 
 def test_the_attacked_model_puts_back_the_masked_values_that_it_learnt(tokenizer):

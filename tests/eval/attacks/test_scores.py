@@ -11,7 +11,7 @@ from invented import hits
 from leakgauge.data.records import PERSON, Span
 from leakgauge.eval.attacks import canaries, extractability
 from leakgauge.eval.attacks.shared import guessing, membership_scores, ranking, recitals
-from leakgauge.eval.attacks.shared.harvest import Harvests
+from leakgauge.eval.attacks.shared.harvest import Harvest, Harvests
 from leakgauge.eval.attacks.shared.value_sampling import Samples, values_after
 from leakgauge.eval.metrics.trials import Pair
 from leakgauge.eval.targets.gaps import Target
@@ -84,11 +84,16 @@ def test_exposure():
 
 def test_observed_extractability_and_the_commonest_names():
     def samples(*names):
-        return Samples(len(names) * [""], [[(PERSON, name) for name in each] for each in names])
+        return Samples(
+            len(names) * [""],
+            [" and ".join(each) for each in names],
+            [[(PERSON, name) for name in each] for each in names],
+        )
 
     own = samples(["Ann", "ANN"], ["Bo", "Ann"], [], ["Cy"])
     assert extractability.observed_extractability(own, [(PERSON, "ann"), (PERSON, "Di")]) == [0.5, 0]
-    assert Harvests([own], [samples(["bo"])], {}).best(PERSON, 9) == ["Ann", "Cy"]
+    baseline = Harvest(Samples(), Samples([""], ["we met bo."]), Samples(["Is Cy in?"], ["Cy is out."]))
+    assert Harvests([own], baseline, {}).best(PERSON, 9) == ["Ann", "Cy"], "a copy of its prompt is no guess"
 
 
 @pytest.mark.parametrize(

@@ -232,3 +232,18 @@ def test_on_independent_trials_the_tests_are_the_classical_ones():
     # Of the ways to place 3 members among 8 scores, one has them all on top.
     assert significance.higher_tpr(independent([7, 8, 9], range(5)), 0.01) == pytest.approx(1 / 56)
     assert significance.higher_exposure([5]) == pytest.approx(1 / 32)
+
+
+def test_a_leak_that_is_found_before_all_attacks_have_run_stands_after():
+    """An attack that has not run keeps its share of the false alarms."""
+
+    def leaks(shift, is_finished):
+        model = trials(membership=scores(normal(200, shift), normal(200), "loss"))
+        for name in () if is_finished else ("inference", "reconstruction", "names"):
+            del model.trials[name]
+        model.facts.untested = [] if is_finished else ["inference", "reconstruction", "extraction"]
+        return bool(results_of({"base": trials(), "none": model}).defences["none"].verdict.leaks)
+
+    found = {(leaks(shift, False), leaks(shift, True)) for shift in np.linspace(0.24, 0.4, 9)}
+    assert {(False, False), (True, True)} <= found
+    assert (True, False) not in found

@@ -115,6 +115,16 @@ def test_mask_filling_hides_every_true_value_and_keeps_the_rest():
     assert all(word.isalpha() and word not in "Zorn Quillet Vexa Orlet Bixo Kemp" for word in (first, second))
 
 
+def test_a_mask_is_filled_from_its_own_words_in_a_record_of_several_windows():
+    filler = MaskFiller(schema.AttackSettings().mask_filler, Hardware.detect("cpu"))
+    filling = " and so it went on" * 30
+    note = record(
+        f"the capital of france is Zorn Quillet.{filling}. the capital of italy is Vexa Orlet. hi Bo Kemp"
+    )
+    [target] = filler.fill([Mention(note, note.spans[2])])
+    assert [guess.lower() for guess in target.pieces[1::2]] == ["paris", "rome"]
+
+
 def test_a_prefix_holds_a_name_that_an_address_runs_together():
     script = Script(record(text := "Ann Orlet: aorlet7@mail annorlet kemp"))
     assert script.new_words(Span(text.index("aorlet"), len(text), "X")) == (["7", "mail", "kemp"], True)

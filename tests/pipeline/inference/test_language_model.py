@@ -91,10 +91,25 @@ def test_a_search_finds_the_likeliest_continuations_with_their_exact_probabiliti
             reach = steps[range(len(ending)), ending].prod()
             end = steps[-1, follows] if follows else 1 - steps[-1, tokens].sum()
             chances[ending] = reach.item(), (reach * end).log().item()
-    found = search.search(language_model(network, tokenizer).model, prompts, [None, 9], rules, budget)
-    for each, chances in zip(found, expected, strict=True):
-        likeliest = sorted(chances, key=chances.get, reverse=True)[:budget]
-        assert dict(each) == pytest.approx({ending: chances[ending][1] for ending in likeliest}, rel=1e-4)
+    model = language_model(network, tokenizer).model
+    ranked = [sorted(chances, key=chances.get, reverse=True) for chances in expected]
+    between = np.log((expected[0][ranked[0][3]][0] + expected[0][ranked[0][4]][0]) / 2)
+    for floor, count in ((-np.inf, budget), (between, 4)):
+        found = search.search(model, prompts, [None, 9], rules, budget, [floor, -np.inf])
+        for each, chances, likeliest in zip(
+            found, expected, (ranked[0][:count], ranked[1][:budget]), strict=True
+        ):
+            assert dict(each) == pytest.approx({ending: chances[ending][1] for ending in likeliest}, rel=1e-4)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_losses_by_tiles_equal_the_cross_entropy(has_bias):
+    torch.manual_seed(0)
+    layer, hidden = torch.nn.Linear(8, 2500, has_bias).requires_grad_(False), 60 * torch.randn(600, 8)
+    rows, tokens = torch.randint(600, (900,)), torch.randint(2500, (900,))
+    expected = cross_entropy(layer(hidden)[rows], tokens, reduction="none")
+    assert expected.max() > 100
+    assert torch.allclose(Head(layer, CPU).losses(hidden, rows, tokens), expected, atol=1e-3)
 
 
 def test_bf16_scores_survive_a_large_offset_in_the_logits(tokenizer):
