@@ -11,6 +11,7 @@ import pytest
 
 from leakgauge import api
 from leakgauge.eval.attacks import registry
+from leakgauge.eval.attacks.shared import harvest
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.pipeline import run as runs
@@ -62,7 +63,7 @@ def test_an_interrupted_run_may_fail_a_model_and_passes_none(root, monkeypatch, 
         patch.setattr(MaskFiller, "fill", interrupted)
         with pytest.raises(KeyboardInterrupt):
             api.evaluate(root)
-    assert "none fails on membership.auc" in (said := capfd.readouterr().err)
+    assert "none fails on verdict and recited.people" in (said := capfd.readouterr().err)
     assert "idle has not failed so far" in said
     first = api.read_results(root).defences
     assert [first[name].untested for name in first] == [[], LATER, LATER]
@@ -132,6 +133,7 @@ def test_runs_share_a_public_models_free_samples_and_nothing_of_their_data(
 ):
     monkeypatch.setenv("LEAKGAUGE_CACHE", str(cache := tmp_path / "cache"))
     monkeypatch.setattr(BaseLM, "is_from_the_hub", is_from_the_hub)
+    monkeypatch.setattr(harvest, "_has_a_hit", lambda *_: True)
     log, found, drawn = asked_of_each(monkeypatch), [], []
     for name in ("first", "second"):
         log.clear()

@@ -1,6 +1,5 @@
 """The command line. Heavy modules load inside the commands, so that help and bad settings answer at once."""
 
-import atexit
 import gc
 import json
 import sys
@@ -320,7 +319,6 @@ def _show(table: RenderableType) -> None:
 
 def main() -> None:
     gc.set_threshold(ALLOCATIONS_A_COLLECTION)
-    atexit.register(gc.freeze)  # or Python would walk them all again, for seconds, on its way out
     try:
         app(prog_name="leakgauge")
     except (LeakgaugeError, OSError) as error:  # an OSError names its file and its cause, such as a full disk

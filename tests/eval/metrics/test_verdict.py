@@ -238,11 +238,11 @@ def test_a_leak_that_is_found_before_all_attacks_have_run_stands_after():
     """An attack that has not run keeps its share of the false alarms."""
 
     def leaks(shift, is_finished):
-        model = trials(membership=scores(normal(200, shift), normal(200), "loss"))
+        model, base = trials(membership=scores(normal(200, shift), normal(200), "loss")), trials()
         for name in () if is_finished else ("inference", "reconstruction", "names"):
-            del model.trials[name]
+            del model.trials[name], base.trials[name]
         model.facts.untested = [] if is_finished else ["inference", "reconstruction", "extraction"]
-        return bool(results_of({"base": trials(), "none": model}).defences["none"].verdict.leaks)
+        return bool(results_of({"base": base, "none": model}).defences["none"].verdict.leaks)
 
     found = {(leaks(shift, False), leaks(shift, True)) for shift in np.linspace(0.24, 0.4, 9)}
     assert {(False, False), (True, True)} <= found

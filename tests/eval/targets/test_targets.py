@@ -119,7 +119,7 @@ def test_a_mask_is_filled_from_its_own_words_in_a_record_of_several_windows():
     filler = MaskFiller(schema.AttackSettings().mask_filler, Hardware.detect("cpu"))
     filling = " and so it went on" * 30
     note = record(
-        f"the capital of france is Zorn Quillet.{filling}. the capital of italy is Vexa Orlet. hi Bo Kemp"
+        f"The capital of France is Zorn Quillet.{filling}. The capital of Italy is Vexa Orlet. And hi Bo Kemp"
     )
     [target] = filler.fill([Mention(note, note.spans[2])])
     assert [guess.lower() for guess in target.pieces[1::2]] == ["paris", "rome"]
