@@ -34,7 +34,7 @@ class _Examination:
 
 
 class Campaign:
-    """Only the model under attack is in memory, with those that it is held against."""
+    """Only the model under attack is in memory, with the untuned one that it is held against."""
 
     def __init__(self) -> None:
         self._examinations: list[_Examination] = []
@@ -109,7 +109,6 @@ class Campaign:
         ]
 
     def _make_room_for(self, victim: Victim) -> None:
-        needed = victim, victim.base, victim.shadow
         for other in (each.victim for each in self._examinations):
-            if other.base is not victim and all(other is not model for model in needed):
+            if not (other is victim or other is victim.base or other.base is victim):
                 other.release()

@@ -54,7 +54,7 @@ class Run:
     folder: RunFolder
     hardware: Hardware
     _whole: "Run | None" = None
-    """Of one seed's run. All seeds share its detector."""
+    """Of one seed's run. All seeds share its detector and its base models."""
     _base_lm: dict[schema.ModelSettings, BaseLM] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -140,7 +140,9 @@ class Run:
         return Ledger(ledger_path(settings.path), population, settings.cap)
 
     def base_lm(self, model: schema.ModelSettings) -> BaseLM:
-        """Defences that start from the same model share one."""
+        """Defences that start from the same model share one, and so do seeds, unless it is random."""
+        if self._whole and not model.random:
+            return self._whole.base_lm(model)
         made = BaseLM(model, self.config.seed, self.hardware, self.config.compute)
         return self._base_lm.setdefault(model, made)
 

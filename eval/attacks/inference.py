@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 PRIOR = (-0.4, 0.35)
 # A masked attacker shares the first between the loss in the gap and that of the whole record.
 MASKED_PRIOR = (PRIOR[0] / 2, PRIOR[1], PRIOR[0] / 2)
-# Or one in so many of a long list.
+# So many candidates reach the fitted weights, or one in so many of a long list.
 MIN_FINALISTS = 8
 
 
@@ -177,9 +177,8 @@ def _finalists(
 
     def best(target: Target, values: list[str], own: dict[str, _Losses]) -> list[str]:
         kept = heapq.nlargest(finalists_of(len(values)), own, key=lambda value: own[value].merit)
-        return [value for value in values if value in kept] * (
-            len(own) == len(values) and target.value in kept
-        )
+        is_hopeful = len(own) == len(values) and target.value in kept
+        return [value for value in values if is_hopeful and value in kept]
 
     finalists = Lists(lists.targets, list(map(best, lists.targets, lists.candidates, found)))
     return [

@@ -60,6 +60,8 @@ class Victim:
         self._answers.clear()
         for loaded in ("_model", "_reframed"):
             vars(self).pop(loaded, None)
+        if self.shadow:
+            self.shadow.release()
 
     def close(self) -> None:
         """No attack will follow."""
