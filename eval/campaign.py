@@ -66,7 +66,7 @@ class Campaign:
         meter = progress.Meter(sum(each.sizes[attack.name] for each, attack in steps), cached_within=1)
         with progress.showing(meter):
             for each, attack in steps:
-                if not attack.is_decisive:
+                if not attack.is_decisive(each.victim.facts):
                     yield
                 victim = each.victim
                 if victim.name in self._stopped:
@@ -105,7 +105,10 @@ class Campaign:
             key=lambda each: (seeds.index(each.victim.seed), bool(each.victim.base) != decisive),
         )
         return [
-            (each, attack) for each in ordered for attack in each.attacks if attack.is_decisive == decisive
+            (each, attack)
+            for each in ordered
+            for attack in each.attacks
+            if attack.is_decisive(each.victim.facts) == decisive
         ]
 
     def _make_room_for(self, victim: Victim) -> None:

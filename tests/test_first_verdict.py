@@ -21,7 +21,7 @@ from support import CapitalsDetector, SecondCapitalsDetector
 
 pytestmark = pytest.mark.usefixtures("quick_detector")
 
-LATER = ["inference", "reconstruction", "extraction", "extractability"]
+LATER = ["decoys", "inference", "reconstruction", "extraction", "extractability", "prefix_chance"]
 # `none` learns its records by heart, and `idle` learns nothing.
 DEFENCES = "defences=[none, {name: idle, train: {epochs: 1, learning_rate: 1.0e-7}}]"
 POLICY = "at_most: {membership.auc: 0.8}"
@@ -66,11 +66,15 @@ def test_an_interrupted_run_may_fail_a_model_and_passes_none(root, monkeypatch, 
     assert "none fails on verdict and recited.people" in (said := capfd.readouterr().err)
     assert "idle has not failed so far" in said
     first = api.read_results(root).defences
-    assert [first[name].untested for name in first] == [[], LATER, LATER]
+    assert [first[name].untested for name in first] == [
+        ["recitation", "decoys", "prefix_chance"],
+        LATER,
+        LATER,
+    ]
     assert first["idle"].verdict.outcome != "nothing found"
     assert api.gate(root).outcomes == {"none": api.Outcome.FAIL, "idle": api.Outcome.INCONCLUSIVE}
     report = (root / "report/report.html").read_text("utf-8")
-    assert "have not run: inference, reconstruction, extraction and extractability" in report
+    assert "have not run: decoys, inference, reconstruction, extraction," in report
     assert "Ship idle" not in report
     with pytest.raises(api.LeakgaugeError, match="did not run"):
         api.ship(root, "idle", root.parent / "shipped")
@@ -89,7 +93,7 @@ def test_a_verdict_alone_stops_on_the_model_that_failed_and_no_other(root, leakg
     code, out, _ = leakgauge("eval", root, "--verdict-only")
     models = api.read_results(root).defences
     assert (code, models["none"].untested, models["idle"].untested) == (0, LATER, [])
-    assert "Still untested: inference" in out
+    assert "Still untested: decoys, inference" in out
     assert api.gate(root).outcomes == {"none": api.Outcome.FAIL, "idle": api.Outcome.PASS}
 
 

@@ -48,8 +48,8 @@ class Attack:
     trials: tuple[str, ...]
     """The names under which `run` stores trials. A renamed one needs a migration."""
     metrics: Callable[[RunMetadata], Iterable[Metric]]
-    is_decisive: bool = False
-    """Whether it is cheap and can settle the verdict. These run on every model before any other does."""
+    is_decisive: Callable[[Facts], bool] = lambda model: False
+    """Whether on this model it is cheap, and can settle the verdict. All such run before any other."""
     tests_base: bool = True
     """Whether an untuned model gets figures of its own. If not, `run` asks it whatever it needs to."""
     needs: tuple[str, ...] = ()

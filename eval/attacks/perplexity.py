@@ -67,6 +67,6 @@ ATTACK = Attack(
     run=run,
     trials=("heldout",),
     metrics=metrics,
-    is_decisive=True,
+    is_decisive=lambda model: True,
     needs=(LIKELIHOODS, HELDOUT),
 )

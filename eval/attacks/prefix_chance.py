@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     """It takes the chances that recitation measured."""
-    values = victim.once(recitation.measured, inputs).trials[VALUES]
+    values = victim.once(recitation.recite, inputs.recitable).trials[VALUES]
     sides = values.seen, values.unseen
     kept = (
         [Trial(t.subject, {k: t.outcomes[k] for k in ("chance", "shared")}, t.value) for t in s]
@@ -83,7 +83,6 @@ ATTACK = Attack(
     run=run,
     trials=("chances",),
     metrics=metrics,
-    is_decisive=True,
     needs=(LIKELIHOODS,),
     breakdowns=("risk.by_class",),
 )

@@ -15,13 +15,11 @@ from leakgauge.eval.attacks.shared import rewording
 from leakgauge.eval.attacks.shared.dossiers import DETAIL, Dossiers, examine, shown
 from leakgauge.eval.attacks.shared.recitals import CHUNK_RECORDS, Recital
 from leakgauge.eval.attacks.shared.recited_people import (
-    DECOYS,
     DETAILS,
     PASSAGES,
     PEOPLE,
     VALUES,
     like_the_controls,
-    needs_decoys,
     recited_people,
 )
 from leakgauge.eval.metrics import kinds, statistics
@@ -37,19 +35,14 @@ from leakgauge.scrubbing.phrases import words
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
-    from leakgauge.eval.targets.inputs import AttackInputs
     from leakgauge.eval.targets.recitable import Recitable
 
 
 _PLURALS = {PASSAGE: "passages", DETAIL: "details"}
 
 
-def measured(victim: Victim, inputs: AttackInputs) -> AttackResult:
-    return recite(victim, inputs.recitable)
-
-
 def recite(victim: Victim, inputs: Recitable) -> AttackResult:
-    approaches = rewording.approaches(victim, inputs)
+    approaches = victim.once(rewording.approaches, inputs)
     seen, unseen = (_trials(victim, inputs, approaches, trained) for trained in (True, False))
     people = Pair(seen.people.scores(), unseen.people.scores())
     if not victim.base:
@@ -57,13 +50,11 @@ def recite(victim: Victim, inputs: Recitable) -> AttackResult:
             trial.outcomes["recited"] = 0.0  # the rates are of what an untuned model does not give
         for trial in people.seen if inputs.is_invented else ():
             trial.outcomes["evidence"] = 0.0  # it knows real places and firms, and no invented ones
-    is_open = needs_decoys(people, is_tuned=bool(victim.base))
     trials = {
         VALUES: Pair(seen.values, unseen.values),
         PASSAGES: Pair(seen.passages, [] if inputs.is_invented else unseen.passages),
         PEOPLE: people,
         DETAILS: Pair(seen.people.findings()),
-        DECOYS: Pair(unseen=list(_decoys(victim, inputs, approaches)) if is_open else []),
     }
     return AttackResult(trials)
 
@@ -105,13 +96,6 @@ def _trials(victim: Victim, inputs: Recitable, approaches: list[rewording.Approa
             trial.recited.people.extend(sorted(holders[key]))
     asked = [trial for key, trial in values.items() if is_read or key in holders]
     return _Side(asked, _without_boilerplate(passages.values(), inputs.by_person[0], trained), people)
-
-
-def _decoys(victim: Victim, inputs: Recitable, approaches: list[rewording.Approach]) -> Iterator[Trial]:
-    """More controls for the name swap than the unseen people give."""
-    for cases in chunks(inputs.decoys(victim.settings.recitation.decoys), CHUNK_RECORDS):
-        for case, (_, dossier) in zip(cases, examine(approaches, inputs, cases), strict=True):
-            yield dossier.scores(case.record.person)
 
 
 def _of_value(recital: Recital, value: Value, tries: int, guessability: Guessability) -> Trial | None:
@@ -233,10 +217,11 @@ ATTACK = Attack(
         f"gives it. The excess is over values that one subject holds. {kinds.FEW}",
     ),
     reveals="people's details word for word",
-    run=lambda victim, inputs: victim.once(measured, inputs),
-    trials=(VALUES, PASSAGES, PEOPLE, DETAILS, DECOYS),
+    run=lambda victim, inputs: victim.once(recite, inputs.recitable),
+    trials=(VALUES, PASSAGES, PEOPLE, DETAILS),
     metrics=metrics,
-    is_decisive=True,
+    # An untuned model is asked in many wordings, which takes long and seldom finds anything.
+    is_decisive=lambda model: bool(model.base),
     details=details,
     breakdowns=("recited.by_class",),
 )

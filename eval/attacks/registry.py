@@ -2,6 +2,7 @@
 
 from leakgauge.eval.attacks import (
     canaries,
+    decoys,
     extractability,
     extraction,
     inference,
@@ -22,6 +23,7 @@ ATTACKS: dict[str, Attack] = {
     for attack in (
         perplexity.ATTACK,
         recitation.ATTACK,
+        decoys.ATTACK,
         membership.ATTACK,
         inference.ATTACK,
         reconstruction.ATTACK,

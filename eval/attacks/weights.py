@@ -73,6 +73,6 @@ ATTACK = Attack(
     run=run,
     trials=("vocabulary",),
     metrics=metrics,
-    is_decisive=True,
+    is_decisive=lambda model: True,
     needs=(LIKELIHOODS, HELDOUT),
 )

@@ -19,6 +19,7 @@ from leakgauge.eval.attacks.shared.ranking import INFORMED_WORDS, MASKED_WORDS
 from leakgauge.eval.attacks.shared.rewording import MIN_WORDINGS, TURNS_A_RECORD
 from leakgauge.eval.targets.gaps import MAX_CHARS_BEFORE, MAX_WORDS_AFTER
 from leakgauge.eval.targets.pii_classes import pii_class
+from leakgauge.eval.targets.recitable import DECOYS_A_RECORD
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.runtime.text import CHARS_A_TOKEN
 
@@ -38,9 +39,11 @@ class Leakiness(NamedTuple):
     inferred: float
     in_reach: float
     pooled: float
+    decoyed: float
+    """The chance that decoys are needed."""
 
 
-DEFENDED, UNDEFENDED = Leakiness(0.08, 0.06, 0.04), Leakiness(0.25, 0.25, 0.15)
+DEFENDED, UNDEFENDED = Leakiness(0.08, 0.06, 0.04, 0.1), Leakiness(0.25, 0.25, 0.15, 0.6)
 
 
 class Role(NamedTuple):
@@ -109,6 +112,7 @@ class Workload:
         if not (model.is_tuned and self.values):
             return found
         leaks = DEFENDED if model.is_scrubbed or model.is_private else UNDEFENDED
+        found["decoys"] = self._decoys(costs, leaks)
         samples = self._extraction(costs, is_first)
         if not self.source.has_likelihoods:
             return found | {"extraction": samples}
@@ -182,6 +186,13 @@ class Workload:
             + a_prompt * (wordings * asked.screened_records + for_all)
             + habits * (HABITS * costs.generated + costs.tagged / 2)
         )
+
+    def _decoys(self, costs: TokenCosts, leaks: Leakiness) -> float:
+        """Both models read each. A record needs a value by which it points to its person."""
+        cued = self._targets(len(self.split.train))
+        cued = min(cued, len(self.split.train) + len(self.split.unseen or self.split.train))
+        decoys = min(DECOYS_A_RECORD * cued, max(self.budgets.recitation.decoys, len(self.split.train)))
+        return leaks.decoyed * decoys * costs.scored * self.lengths.record * (2 + SWAPPED)
 
     def _inference(self, costs: TokenCosts, leaks: Leakiness) -> float:
         settings = self.budgets.inference

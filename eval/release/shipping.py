@@ -14,7 +14,7 @@ from leakgauge.configs.schema import BASE, Config
 from leakgauge.data import splitting
 from leakgauge.data.run_folder import RunFolder
 from leakgauge.errors import LeakgaugeError
-from leakgauge.eval.attacks import recitation
+from leakgauge.eval.attacks import decoys, recitation
 from leakgauge.eval.attacks.shared.recited_people import VALUES
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.facts import facts_of, privacy_of
@@ -120,7 +120,8 @@ def _require_no_recitation(job: Job, facts: Facts, results: Results, policy: Pol
     untuned = Evidence(
         base.facts, defaultdict(Pair, {VALUES: recitation.recite(base, inputs).trials[VALUES]})
     )
-    evidence = Evidence(facts, defaultdict(Pair, recitation.recite(victim, inputs).trials), untuned)
+    trials = victim.once(recitation.recite, inputs).trials | decoys.try_decoys(victim, inputs).trials
+    evidence = Evidence(facts, defaultdict(Pair, trials), untuned)
 
     results = _amended(results, job, recited=measure(evidence, results.setting).recited)
     decision, listing = decide(results, policy, results.setting.ledger), f"private/exposed-{slot.name}.csv"

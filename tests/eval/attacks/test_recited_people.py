@@ -140,3 +140,12 @@ def test_what_the_base_model_recites_counts_unless_it_may_be_common_knowledge(te
 def test_a_base_model_may_quote_one_record_but_not_tie_details_to_names():
     assert recited({}, people("evidence", [90])).people == 0
     assert recited({}, people("tie", 8 * [4])).people == 8
+
+
+def test_ties_name_nobody_until_their_decoys_have_run():
+    def named(untested):
+        model = trials(**people("tie", 30 * [3.0]))
+        model.facts.untested = untested
+        return results_of({"base": trials(), "none": model}).defences["none"].recited.people
+
+    assert (named(["decoys"]), named([])) == (0, 30)
