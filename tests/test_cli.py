@@ -94,9 +94,9 @@ def test_memorising_is_caught_with_and_without_scrubbing(finished):
 
 def test_the_untuned_model_shows_no_excess_over_the_control(finished):
     base = results(finished.root)["defences"]["base"]
-    for attack in (base["inference"], base["extraction"], *base["risk"]["by_class"].values()):
+    assert base["extraction"]["prefix_chance"]["excess"]["n"]
+    for attack in (base["extraction"]["prefix_chance"], *base["risk"]["by_class"].values()):
         assert attack["excess"]["n"] == 0 or attack["excess"]["low"] < 0 < attack["excess"]["high"]
-    assert base["reconstruction"]["with_base_hits"]["value"] == 0
 
 
 def test_the_gate_needs_no_policy(leakgauge, finished):

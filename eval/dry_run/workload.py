@@ -26,8 +26,8 @@ from leakgauge.runtime.text import CHARS_A_TOKEN
 PROBE_RECORDS = 64
 # About how many wordings are screened, and after how many starts a chat model's habits are sampled.
 CHAT_WORDINGS, TEXT_WORDINGS, HABITS = 30, 4, 3
-# The share of a record that the name swap reads again, and the tokens that filling a target's masks takes.
-SWAPPED, FILLING_TOKENS = 0.5, 25
+# How many times over the name swap reads a record, and the tokens that filling a target's masks takes.
+SWAPPED, FILLING_TOKENS = 1.3, 25
 
 
 class Leakiness(NamedTuple):
@@ -43,7 +43,7 @@ class Leakiness(NamedTuple):
     """The chance that decoys are needed."""
 
 
-DEFENDED, UNDEFENDED = Leakiness(0.08, 0.06, 0.04, 0.1), Leakiness(0.25, 0.25, 0.15, 0.6)
+DEFENDED, UNDEFENDED = Leakiness(0.08, 0.06, 0.04, 0.1), Leakiness(0.35, 0.25, 0.15, 0.8)
 
 
 class Role(NamedTuple):

@@ -119,10 +119,10 @@ def test_a_mask_is_filled_from_its_own_words_in_a_record_of_several_windows():
     filler = MaskFiller(schema.AttackSettings().mask_filler, Hardware.detect("cpu"))
     filling = " and so it went on" * 30
     note = record(
-        f"The capital of France is Zorn Quillet.{filling}. The capital of Italy is Vexa Orlet. And hi Bo Kemp"
+        f"The capital of France is Zorn Quillet.{filling}. Thank you very Vexa Orlet. And hi Bo Kemp"
     )
     [target] = filler.fill([Mention(note, note.spans[2])])
-    assert [guess.lower() for guess in target.pieces[1::2]] == ["paris", "rome"]
+    assert [guess.lower() for guess in target.pieces[1::2]] == ["paris", "much"]
 
 
 def test_a_prefix_holds_a_name_that_an_address_runs_together():
