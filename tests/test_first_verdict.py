@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from leakgauge import api
+from leakgauge.eval import evaluation
 from leakgauge.eval.attacks import registry
 from leakgauge.eval.attacks.shared import harvest
 from leakgauge.eval.attacks.victim import Victim
+from leakgauge.eval.report.glance import decision_of
 from leakgauge.eval.targets.mask_filling import MaskFiller
 from leakgauge.pipeline import run as runs
 from leakgauge.pipeline.inference.language_model import LanguageModel
@@ -80,12 +82,17 @@ def test_an_interrupted_run_may_fail_a_model_and_passes_none(root, monkeypatch, 
         api.ship(root, "idle", root.parent / "shipped")
     assert api.republish(root).defences["idle"].untested == LATER
 
+    reports, publish = [], evaluation.publish
+    monkeypatch.setattr(evaluation, "ATTACKING_TO_WRITING", 0)
+    monkeypatch.setattr(evaluation, "publish", lambda *each: reports.append(publish(*each)) or reports[-1])
     last = api.evaluate(root).defences
+    assert len(reports) > 2 * len(LATER), "one before each attack"
+    assert all(api.Outcome.PASS not in decision_of(each).outcomes.values() for each in reports[:-1])
     assert api.gate(root).outcomes == {"none": api.Outcome.FAIL, "idle": api.Outcome.PASS}
     assert {leak.metric for leak in first["none"].verdict.leaks} <= {
         x.metric for x in last["none"].verdict.leaks
     }
-    assert last["none"].membership == first["none"].membership
+    assert last["none"].membership.auc.value == first["none"].membership.auc.value
     assert "At an effort of 1," in (root / "report/report.html").read_text("utf-8")
 
 

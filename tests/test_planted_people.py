@@ -58,6 +58,7 @@ def test_one_answer_of_two_shows_as_an_excess_of_ties(world, judged):
 
 def test_a_leak_under_a_framing_that_was_not_ranked_first_is_found(world, judged, monkeypatch):
     """The first is made the turns joined by a line break, and the true one comes second."""
+    monkeypatch.setattr(framing, "FIRST_RECORDS", framing.PROBE_RECORDS)
     monkeypatch.setattr(framing, "_plausible", lambda losses: [len(losses) - 3, 0])
     leak = LEAKS["ten accounts"]
     drawn = world.plant(leak, REPEATS)

@@ -59,6 +59,8 @@ def _like_the_controls(evidence: Evidence) -> Pair:
     """No training subject holds a control value, so it is rare, and is fairly matched only by a value that no
     other subject holds. An identifier that a few share counts for as much as training raised its chance."""
     own, base = evidence["chances"], (evidence.base or evidence)["chances"]
+    if not own.seen:  # it may be untested, though the untuned model is not
+        return own
 
     def matched(trial: Trial, untuned: Trial) -> Iterator[Trial]:
         if not trial.outcomes["shared"]:
