@@ -6,7 +6,6 @@ The records are cut from the file's text. Every model is tiny and random, so tha
 """
 
 import csv
-import os
 import subprocess
 import sys
 import tempfile
@@ -34,6 +33,13 @@ model: {{name: {home}/model}}
 train: {{epochs: 0.25, batch_size: 64}}
 detector: {{model: {home}/first, second_model: {home}/second}}
 attacks: {{mask_filler: {home}/filler}}
+"""
+# A process's peak memory starts at its parent's, so a small one runs each command.
+METER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
 """
 COMMANDS: dict[str, tuple[str, Callable[[Config], object]]] = {
     "scrub": (
@@ -72,11 +78,12 @@ def save_models(home: Path, text: str) -> None:
 
 def by_command_line(command: str) -> str:
     started, arguments = time.perf_counter(), [sys.executable, "-m", "leakgauge", *command.split()]
-    with Path("log").open("w") as log:
-        _, status, used = os.wait4(subprocess.Popen(arguments, stdout=log, stderr=log).pid, 0)
-    if os.waitstatus_to_exitcode(status) not in ((0, 1, 3) if command.startswith("gate") else (0,)):
-        sys.exit(Path("log").read_text())
-    return f"{time.perf_counter() - started:.1f} s and {used.ru_maxrss * 1024 / 1e9:.1f} GB"
+    done = subprocess.run(
+        [sys.executable, "-c", METER, *arguments], capture_output=True, text=True, check=False
+    )
+    if done.returncode not in ((0, 1, 3) if command.startswith("gate") else (0,)):
+        sys.exit(done.stderr)
+    return f"{time.perf_counter() - started:.1f} s and {int(done.stdout.split()[-1]) * 1024 / 1e9:.1f} GB"
 
 
 def by_api(call: Callable[[Config], object]) -> str:

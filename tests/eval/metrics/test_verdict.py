@@ -1,5 +1,7 @@
 import re
+from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -244,6 +246,6 @@ def test_a_leak_that_is_found_before_all_attacks_have_run_stands_after():
         model.facts.untested = [] if is_finished else ["inference", "reconstruction", "extraction"]
         return bool(results_of({"base": base, "none": model}).defences["none"].verdict.leaks)
 
-    found = {(leaks(shift, False), leaks(shift, True)) for shift in np.linspace(0.24, 0.4, 9)}
-    assert {(False, False), (True, True)} <= found
-    assert (True, False) not in found
+    shifts = np.linspace(0, 1, 129)
+    early, last = (bisect_left(shifts, True, key=partial(leaks, is_finished=each)) for each in (False, True))
+    assert 0 < last <= early < len(shifts), "the least shift that is found"
