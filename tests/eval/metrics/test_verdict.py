@@ -246,6 +246,6 @@ def test_a_leak_that_is_found_before_all_attacks_have_run_stands_after():
         model.facts.untested = [] if is_finished else ["inference", "reconstruction", "extraction"]
         return bool(results_of({"base": base, "none": model}).defences["none"].verdict.leaks)
 
-    shifts = np.linspace(0, 1, 129)
+    shifts = np.linspace(0, 1, 1025)
     early, last = (bisect_left(shifts, True, key=partial(leaks, is_finished=each)) for each in (False, True))
-    assert 0 < last <= early < len(shifts), "the least shift that is found"
+    assert 0 < last < early < len(shifts), "the least shift that is found"
