@@ -34,7 +34,7 @@ def _trials(victim: Victim, inputs: Recitable) -> Iterator[Trial]:
 
 ATTACK = Attack(
     name=DECOY_ATTACK,
-    version=1,
+    version=2,
     topic=recitation.ATTACK.topic,
     run=lambda victim, inputs: try_decoys(victim, inputs.recitable),
     trials=(DECOYS,),

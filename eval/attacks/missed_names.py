@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from leakgauge.eval.attacks import inference
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.shared import guessing
+from leakgauge.eval.attacks.shared.candidate_losses import by_perplexity
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import RunMetadata
@@ -23,10 +23,7 @@ def run(victim: Victim, inputs: AttackInputs) -> AttackResult:
     trials = []
     for side in inputs.sides:
         lists = side.missed[str(victim.facts.scrub)]
-        guesses = map(
-            inference.by_perplexity, lists.candidates, victim.ask(inference.SCORE_RECORDS, lists).value
-        )
-        trials.append(guessing.marked(side, lists.targets, paper=[[guess] for guess in guesses]))
+        trials.append(guessing.marked(side, lists.targets, paper=by_perplexity(victim, lists)))
     return AttackResult({"inference_missed": Pair(*trials)})
 
 

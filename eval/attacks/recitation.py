@@ -76,7 +76,7 @@ def _trials(victim: Victim, inputs: Recitable, approaches: list[rewording.Approa
     people, is_read = Dossiers(), victim.source.has_likelihoods
     for cases in chunks(inputs.cases[not trained], CHUNK_RECORDS):
         examined = examine(approaches, inputs, cases, known)
-        for (record, _), (forms, dossier) in zip(cases, examined, strict=True):
+        for (record, *_), (forms, dossier) in zip(cases, examined, strict=True):
             if not ((found := list(chain(*forms))) or is_read or dossier.details):
                 continue  # what was not asked or not answered is no miss
             if trained or record.person in inputs.control_people:

@@ -6,15 +6,17 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leakgauge.eval.attacks import inference
 from leakgauge.eval.attacks.attack import Attack, AttackResult
 from leakgauge.eval.attacks.query import Answer, Query
-from leakgauge.eval.attacks.shared import embeddings, guessing, harvest, mask_search, ranking
+from leakgauge.eval.attacks.shared import candidate_losses as losses
+from leakgauge.eval.attacks.shared import embeddings, guessing, harvest, mask_search, racing, ranking
+from leakgauge.eval.attacks.shared.candidate_losses import INFORMED_WORDS, MASKED_WORDS
 from leakgauge.eval.attacks.shared.ranking import Choice
 from leakgauge.eval.attacks.shared.value_sampling import values_after
 from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct
@@ -40,7 +42,8 @@ MAX_LOSS_ANYWHERE = 10.0
 REACH = math.exp(-5)
 # A search ends this many nats below the truth, since a rival that is still less likely would not outrank it.
 MARGIN = 4.0
-PRICED_LISTS = 2
+# So many gaps are sampled in any case, to show an attacker's cost.
+PRICED_GAPS = 1
 
 
 def _samples(
@@ -102,28 +105,24 @@ def _masked(victim: Victim, inputs: AttackInputs, rows: guessing.Rows) -> _Attem
         tab = _sampled(victim, Lists(targets, [[] for _ in targets]), 1, 1, 0)
         pooled = Lists(targets, _pools(victim, inputs, targets, found))
         sampled = _sampled(victim, pooled, settings.samples, settings.top_k, victim.seed)
-        hopeful, scale = _lists_with_truth(victim, Lists(targets, sampled.value))
-        scores = victim.ask(inference.SCORE_RECORDS, hopeful)
-        papers = [[guess] for guess in map(inference.by_perplexity, hopeful.candidates, scores.value)]
-
+        papers = Lists(targets, sampled.value)
         pools = _pools(victim, inputs, targets, found, sampled.value)
-        ours, cost = _weighed(
-            victim, inputs, Lists([own for own, *_ in sources], pools), ranking.MASKED_WORDS
-        )
+        ours, cost = _weighed(victim, inputs, Lists([own for own, *_ in sources], pools), MASKED_WORDS)
         choices.append(ours)
         others.append(
             {
-                "paper": papers,
+                "paper": losses.by_perplexity(victim, papers),
                 "tab": [values[:1] for values in tab.value],
                 "in_pool": pools,
                 "in_samples": sampled.value,
             }
         )
         tokens["reconstruction"] += sampled.tokens + filled.tokens + search_cost + cost
-        tokens["reconstruction.paper"] += sampled.tokens + round(scale * scores.tokens)
+        scale = len(targets) / max(sum(map(bool, sampled.value)), 1)  # few lists were made
+        tokens["reconstruction.paper"] += sampled.tokens + round(scale * losses.price(victim, papers))
         tokens["reconstruction.tab"] += tab.tokens
     trials = (
-        guessing.marked(side, targets, headline=[[guess] for guess in guesses], **more)
+        guessing.marked(side, targets, headline=guesses, **more)
         for side, targets, guesses, more in zip(
             inputs.sides, gaps, ranking.cross_fitted(choices, PRIOR), others, strict=True
         )
@@ -140,11 +139,11 @@ def _informed(victim: Victim, inputs: AttackInputs, rows: guessing.Rows) -> _Att
     for targets in gaps:
         found, search_cost = _found(victim, inputs, [[target] for target in targets])
         pools.append(_pools(victim, inputs, targets, found))
-        ours, cost = _weighed(victim, inputs, Lists(targets, pools[-1]), ranking.INFORMED_WORDS)
+        ours, cost = _weighed(victim, inputs, Lists(targets, pools[-1]), INFORMED_WORDS)
         choices.append(ours)
         tokens += search_cost + cost
     trials = (
-        guessing.marked(side, targets, headline=[[guess] for guess in guesses], in_pool=pool)
+        guessing.marked(side, targets, headline=guesses, in_pool=pool)
         for side, targets, guesses, pool in zip(
             inputs.sides, gaps, ranking.cross_fitted(choices, PRIOR), pools, strict=True
         )
@@ -159,11 +158,12 @@ def _sampled(victim: Victim, pooled: Lists, count: int, top_k: int, seed: int) -
     where they or the gap's pool may hold it. Elsewhere it is a miss anyway.
     """
     targets, length = pooled.targets, victim.settings.reconstruction.tokens
-    has_hope = [is_pooled or row < _priced(victim) for row, is_pooled in enumerate(pooled.hold_the_truth)]
+    priced = PRICED_GAPS * bool(victim.base)
+    has_hope = [is_pooled or row < priced for row, is_pooled in enumerate(pooled.hold_the_truth)]
     rows = list(range(len(targets)))
     if count > 1:
-        losses = _losses_of_truth(victim, targets)
-        rows = [row for row in rows if has_hope[row] or _is_in_reach(losses[row], count * length)]
+        truths = _losses_of_truth(victim, targets)
+        rows = [row for row in rows if has_hope[row] or _is_in_reach(truths[row], count * length)]
     samples, tokens = victim.ask(SAMPLE, [targets[row].prefix for row in rows], count, length, top_k, seed)
     wanted = {
         row: texts
@@ -202,25 +202,19 @@ def _weighed(
     victim: Victim, inputs: AttackInputs, pools: Lists, suffix_words: int
 ) -> tuple[list[Choice], int]:
     """The choices among each pool's shortlist, and their cost."""
-    settings, targets = victim.settings.reconstruction, pools.targets
-    hopeful, scale = _lists_with_truth(victim, pools)
-    briefly = ranking.losses_in_gap(victim, hopeful, words=1)
-    pairs = zip(hopeful.candidates, briefly.value, strict=True)
-    shortlists = [[values[at] for at in np.argsort(losses)[: settings.shortlist]] for values, losses in pairs]
-
-    lists, second_scale = _lists_with_truth(victim, Lists(targets, shortlists))
-    in_gap, base = (
-        ranking.losses_in_gap(each, lists, suffix_words) for each in (victim, victim.base or victim)
+    places = victim.settings.reconstruction.shortlist
+    lists = racing.leaders(pools, partial(losses.in_gap, victim, words=1), places).with_the_truth()
+    choices = ranking.choices(
+        lists,
+        losses.in_gap(victim, lists, suffix_words),
+        losses.in_gap(victim.base or victim, lists, suffix_words),
+        [np.minimum(row, MAX_LOSS_ANYWHERE).tolist() for row in losses.anywhere(victim, inputs, lists)],
+        [
+            [v in t.prefix + t.suffix for v in own]
+            for t, own in zip(lists.targets, lists.candidates, strict=True)
+        ],
     )
-    anywhere = ranking.losses_anywhere(victim, inputs, lists)
-    common = [np.minimum(losses, MAX_LOSS_ANYWHERE).tolist() for losses in anywhere.value]
-    held = [
-        [v in t.prefix + t.suffix for v in values]
-        for t, values in zip(targets, lists.candidates, strict=True)
-    ]
-    cost = scale * briefly.tokens + second_scale * (in_gap.tokens + anywhere.tokens)
-    choices = ranking.choices(lists, in_gap.value, base.value, common, held)
-    return choices, round(cost)
+    return choices, losses.price(victim, pools, 1) + losses.price(victim, pools, suffix_words, places)
 
 
 def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> list[list[str]]:
@@ -247,26 +241,11 @@ def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> l
 
 def _losses_of_truth(victim: Victim, gaps: Sequence[Target]) -> list[float]:
     lists = Lists(list(gaps), [[gap.value] for gap in gaps])
-    return [loss for [loss] in ranking.losses_in_gap(victim, lists, words=0).value]
+    return [loss for [loss] in losses.in_gap(victim, lists, words=0)]
 
 
 def _is_in_reach(loss: float, tokens: int) -> bool:
     return math.exp(-loss) * tokens > REACH
-
-
-def _priced(victim: Victim) -> int:
-    """How many lists are worked through only to show an attacker's cost. The untuned model's has none."""
-    return PRICED_LISTS * bool(victim.base)
-
-
-def _lists_with_truth(victim: Victim, lists: Lists) -> tuple[Lists, float]:
-    """A list without the truth is a miss however it ranks, so all but a few, which show the cost, go.
-
-    An attacker could not skip them. The factor scales the cost up to all.
-    """
-    pairs = enumerate(zip(lists.candidates, lists.hold_the_truth, strict=True))
-    kept = [values * (has_truth or row < _priced(victim)) for row, (values, has_truth) in pairs]
-    return Lists(lists.targets, kept), len(kept) / max(sum(map(bool, kept)), 1)
 
 
 def metrics(setting: RunMetadata) -> Iterator[Metric]:
@@ -293,7 +272,7 @@ def _learnt(trials: str, outcome: str, *chosen: Callable[[Pair], Pair]) -> kinds
 
 ATTACK = Attack(
     name="reconstruction",
-    version=3,
+    version=4,
     topic=Topic("Reconstruction", guessing.BESIDE_THE_PAPER),
     reveals="PII that fills a record's gaps",
     run=run,

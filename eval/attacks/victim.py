@@ -1,6 +1,6 @@
 """A model under attack. Each answer is cached by the weights and the question, so none is computed twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import GenericAlias
@@ -42,6 +42,7 @@ class Victim:
     """Other framings that its trainer may have used."""
     _weights_of: "Victim | None" = None
     _answers: dict[str, Answer[Any]] = field(default_factory=dict, init=False, repr=False)
+    _items: dict[tuple[str, Any], dict[str, Any]] = field(default_factory=dict, init=False, repr=False)
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -58,6 +59,7 @@ class Victim:
     def release(self) -> None:
         """Free its weights and its answers. Whatever is wanted again comes from the disk."""
         self._answers.clear()
+        self._items.clear()
         for loaded in ("_model", "_reframed"):
             vars(self).pop(loaded, None)
         if self.shadow:
@@ -114,6 +116,22 @@ class Victim:
             *self.run.cached(Stage(query.name, query.version, stored), inputs, compute, is_shared)
         )
         return answer if query.is_bulky else self._answers.setdefault(key, answer)
+
+    def ask_each[T](
+        self, query: Query[list[list[T]]], contexts: Sequence[Hashable], items: Sequence[Sequence[str]]
+    ) -> list[list[T]]:
+        """For a query that answers each item in its context by itself. No item is asked twice."""
+        known = [self._items.setdefault((query.name, context), {}) for context in contexts]
+        new = {
+            row: missing
+            for row, (own, wanted) in enumerate(zip(known, items, strict=True))
+            if (missing := [item for item in wanted if item not in own])
+        }
+        if new:
+            answers = self.ask(query, [contexts[row] for row in new], list(new.values())).value
+            for (row, missing), answer in zip(new.items(), answers, strict=True):
+                known[row].update(zip(missing, answer, strict=True))
+        return [[own[item] for item in wanted] for own, wanted in zip(known, items, strict=True)]
 
     def once[T](self, derive: Callable[["Victim", Any], T], inputs: Any) -> T:
         """For work that several attacks share. A victim only ever faces one set of inputs."""

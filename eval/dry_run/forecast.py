@@ -14,7 +14,7 @@ from leakgauge.eval.dry_run import pace
 from leakgauge.eval.dry_run.pace import TrainingPace
 from leakgauge.eval.dry_run.survey import Survey
 from leakgauge.eval.dry_run.traffic import Traffic, traffic
-from leakgauge.eval.dry_run.workload import Role, TokenCosts
+from leakgauge.eval.dry_run.workload import Role, TokenCosts, Workload
 from leakgauge.eval.metrics import power
 from leakgauge.eval.targets import budgets
 from leakgauge.pipeline.capacity import Demand
@@ -163,11 +163,13 @@ def _seconds(run: Run, recipes: dict[schema.Defence, Recipe], survey: Survey) ->
     def costs(model: schema.ModelSettings) -> tuple[TokenCosts, float]:
         return pace.of_attacks(run.base_lm(model), texts, survey.seconds_a_character)
 
+    @cache
+    def workload(model: schema.ModelSettings) -> Workload:
+        return survey.workload(run.base_lm(model).encoder)
+
     def attacks(model: schema.ModelSettings, role: Role, is_first: bool = False) -> float:
         a_token, loading = costs(model)
-        return loading + sum(
-            survey.workload(run.base_lm(model).encoder).times(a_token, role, is_first).values()
-        )
+        return loading + sum(workload(model).times(a_token, role, is_first).values())
 
     def trained(defence: schema.Defence, recipe: Recipe) -> float:
         own = training(config.under(defence).model, recipe.lora, bool(recipe.plan))
@@ -183,7 +185,6 @@ def _seconds(run: Run, recipes: dict[schema.Defence, Recipe], survey: Survey) ->
     tuned = [(config.under(d).model, Role(True, bool(d.scrub), bool(d.privacy))) for d in recipes]
     tuned = tuned or [(config.model, Role())]
     untuned = dict.fromkeys([config.model, *(model for model, _ in tuned)])
-    filled = survey.workload(run.base_lm(config.model).encoder).filled_tokens
     everyone = len(split.train) + len(split.heldout) + len(split.control)
     return {
         "tagging": survey.seconds_a_character
@@ -191,7 +192,7 @@ def _seconds(run: Run, recipes: dict[schema.Defence, Recipe], survey: Survey) ->
         * (everyone + SECOND_DETECTOR * survey.unlabelled),
         "training": sum(starmap(trained, recipes.items())) + FIXED_SECONDS * bool(recipes),
         "attacks": FIXED_SECONDS
-        + MASK_FILLER * costs(config.model)[0].tagged * filled
+        + MASK_FILLER * costs(config.model)[0].tagged * workload(config.model).filled_tokens
         + sum(attacks(model, Role(is_tuned=False)) for model in untuned)
         + sum(attacks(model, role, is_first=not at) for at, (model, role) in enumerate(tuned)),
     }

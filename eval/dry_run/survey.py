@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from leakgauge.configs.model_source import ModelSource
 from leakgauge.configs.schema import AttackSettings
-from leakgauge.data.records import Record, class_of, merge
+from leakgauge.data.records import Record, merge
 from leakgauge.data.splitting import Split
 from leakgauge.eval.dry_run.workload import PROBE_RECORDS, Lengths, Workload
 from leakgauge.eval.targets import budgets
+from leakgauge.eval.targets.inputs import chosen_classes
 from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run
@@ -44,7 +45,7 @@ class Survey:
             replace(record, spans=merge(spans)) if record.spans is None else record
             for record, spans in zip(probed, found, strict=True)
         ]
-        chosen = run.config.attacks.classes and set(map(class_of, run.config.attacks.classes))
+        chosen = chosen_classes(run.config.attacks)
         values, controls = (
             _distinct_values(records, chosen, len(part))
             for part in (split.train, split.unseen or split.train)
@@ -64,7 +65,7 @@ class Survey:
         return Workload(self.budgets, self.source, self.split, lengths, self.values, self.controls)
 
 
-def _distinct_values(sample: list[Record], classes: Collection[str] | None, records: int) -> dict[str, int]:
+def _distinct_values(sample: list[Record], classes: Collection[str], records: int) -> dict[str, int]:
     """Of each class in so many records. New values come as often as the sample has values in one record
     alone (Good 1953), and ever less often (Heaps 1978)."""
     values = index_pii(sample, classes).guessed.values()

@@ -12,22 +12,26 @@ from leakgauge.configs.schema import AttackSettings
 from leakgauge.data import chats
 from leakgauge.data.records import Record
 from leakgauge.data.splitting import Split
-from leakgauge.eval.attacks.inference import finalists_of
-from leakgauge.eval.attacks.reconstruction import PRICED_LISTS
+from leakgauge.eval.attacks.inference import FINALISTS
+from leakgauge.eval.attacks.reconstruction import PRICED_GAPS
 from leakgauge.eval.attacks.shared import racing
-from leakgauge.eval.attacks.shared.ranking import INFORMED_WORDS, MASKED_WORDS
+from leakgauge.eval.attacks.shared.candidate_losses import INFORMED_WORDS, MASKED_WORDS
 from leakgauge.eval.attacks.shared.rewording import MIN_WORDINGS, TURNS_A_RECORD
-from leakgauge.eval.targets.gaps import MAX_CHARS_BEFORE, MAX_WORDS_AFTER
+from leakgauge.eval.targets.gaps import MAX_CHARS_BEFORE, MAX_WORDS_AFTER, Mention
 from leakgauge.eval.targets.pii_classes import pii_class
 from leakgauge.eval.targets.recitable import DECOYS_A_RECORD
+from leakgauge.pipeline.inference.trie import Trie
 from leakgauge.pipeline.models.tokens import Encoder
+from leakgauge.runtime.sequences import spaced
 from leakgauge.runtime.text import CHARS_A_TOKEN
 
 PROBE_RECORDS = 64
 # About how many wordings are screened, and after how many starts a chat model's habits are sampled.
 CHAT_WORDINGS, TEXT_WORDINGS, HABITS = 30, 4, 3
-# How many times over the name swap reads a record, and the tokens that filling a target's masks takes.
-SWAPPED, FILLING_TOKENS = 1.3, 25
+# How many times over the name swap reads a record, and a decoy.
+SWAPPED, DECOY_SWAPPED = 1.0, 0.6
+# The tokens that filling a target's masks takes.
+FILLING_TOKENS = 25
 
 
 class Leakiness(NamedTuple):
@@ -67,32 +71,34 @@ class TokenCosts(NamedTuple):
 
 
 class Lengths(NamedTuple):
-    """In tokens, the mean of each. A text's `reply` is all of it."""
+    """In tokens, the mean of each. What records or prefixes share at their start counts once.
+
+    A text's `reply` is all of it. `endings` are a value with so many words after it.
+    """
 
     record: float
     reply: float
-    word: float
-    value: float
+    prefix: float
+    endings: dict[int, float]
 
     @classmethod
     def of(cls, records: Sequence[Record], encoder: Encoder) -> "Lengths":
-        def mean(texts: list[str]) -> float:
-            return fmean(map(len, encoder.tokenizer(texts, verbose=False)["input_ids"])) if texts else 0.0
+        def mean(rows: list[list[int]]) -> float:
+            return sum(map(len, rows)) / max(len(rows), 1)
 
-        texts = [record.text for record in records]
-        replies = [
-            f.text
-            for text in texts
-            if chats.is_chat(text)
-            for f in chats.fields(text)
-            if f.marker == chats.ASSISTANT
-        ]
-        values = [
-            r.text[s.start : s.end] for r in records for s in r.spans or () if pii_class(s.label).grammar
-        ]
-        record = fmean(map(len, encoder.ids(texts)))
-        words = max(fmean(len(chats.readable(text).split()) for text in texts), 1)
-        return cls(record, mean(replies) or record, record / words, mean(values))
+        def unshared(rows: list[list[int]]) -> float:
+            return len(Trie.of(list(map(tuple, rows))).tokens) / max(len(rows), 1)
+
+        turns = (f for record in records if chats.is_chat(record.text) for f in chats.fields(record.text))
+        replies = encoder.prompts([f.text for f in turns if f.marker == chats.ASSISTANT])
+        mentions = [Mention(r, s) for r in records for s in r.spans or () if pii_class(s.label).grammar]
+        gaps = [mention.informed() for mention in spaced(mentions, PROBE_RECORDS)]
+        texts, prefixes = encoder.ids([r.text for r in records]), encoder.prompts([g.prefix for g in gaps])
+        endings = {
+            words: mean(encoder.prompts([g.prefix + g.ending(g.value, words) for g in gaps])) - mean(prefixes)
+            for words in (0, 1, MASKED_WORDS, INFORMED_WORDS, MAX_WORDS_AFTER)
+        }
+        return cls(unshared(texts), mean(replies or texts), unshared(prefixes), endings)
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,7 @@ class Workload:
         return found | {
             "inference": self._inference(costs, leaks),
             "reconstruction": self._reconstruction(costs, leaks) + samples,
-            "extractability": costs.scored * estimated * self.lengths.value,
+            "extractability": costs.scored * estimated * self._after(0),
         }
 
     @property
@@ -133,7 +139,7 @@ class Workload:
             self._targets(budgets.reconstruction.targets) * (1 + self._related),
         )
         records = len(self.split.train) + len(self.split.unseen or self.split.train)
-        return min(gaps, records) * (self._prefix + self._after(MAX_WORDS_AFTER) - self.lengths.value)
+        return min(gaps, records) * (self._prefix + self._after(MAX_WORDS_AFTER) - self._after(0))
 
     @property
     def _is_chat(self) -> bool:
@@ -141,7 +147,7 @@ class Workload:
 
     @property
     def _prefix(self) -> float:
-        return min(self.lengths.record / 2, MAX_CHARS_BEFORE / CHARS_A_TOKEN)
+        return min(self.lengths.prefix, MAX_CHARS_BEFORE / CHARS_A_TOKEN)
 
     @cached_property
     def _related(self) -> float:
@@ -151,8 +157,7 @@ class Workload:
         return min(others, self.budgets.reconstruction.related_records)
 
     def _after(self, words: int) -> float:
-        """A candidate, and so many words after it."""
-        return self.lengths.value + min(self.lengths.word * words, self.lengths.record / 2)
+        return self.lengths.endings[words]
 
     def _written(self, tokens: int) -> float:
         return min(tokens, self.lengths.reply)
@@ -192,56 +197,60 @@ class Workload:
         cued = self._targets(len(self.split.train))
         cued = min(cued, len(self.split.train) + len(self.split.unseen or self.split.train))
         decoys = min(DECOYS_A_RECORD * cued, max(self.budgets.recitation.decoys, len(self.split.train)))
-        return leaks.decoyed * decoys * costs.scored * self.lengths.record * (2 + SWAPPED)
+        return leaks.decoyed * decoys * costs.scored * self.lengths.record * (2 + DECOY_SWAPPED)
 
     def _inference(self, costs: TokenCosts, leaks: Leakiness) -> float:
         settings = self.budgets.inference
-        masked = self._after(MASKED_WORDS) + self._after(MAX_WORDS_AFTER)
-        informed = self._after(INFORMED_WORDS)
 
-        def of_lists(wanted: int, tokens: float, passes: int) -> float:
+        def of_lists(wanted: int, words: int, later_words: int, has_paper: bool) -> float:
+            """Candidates race with so many `words`, and both models give the finalists `later_words`."""
             size = round(
                 fmean(min(wanted, n, self.controls.get(label, n)) for label, n in self.values.items())
             )
-            rounds = list(racing.rounds(max(size, 1)))
-            # The chance that a truth which the model does not know is still in the race, at each round.
-            alive = [1.0, *(min(racing.LOST_TO / scored, 1) for scored in rounds[:-1])]
-            known = leaks.inferred + 1 / max(size, 1)
-            raced = sum(
-                (known + (1 - known) * chance)
-                * (costs.scored * tokens * (end - start) + costs.given * passes * self._prefix)
-                for chance, (start, end) in zip(alive, pairwise([0, *rounds]), strict=True)
-            )
-            final = (
-                (known + (1 - known) * alive[-1])
-                * costs.scored
-                * (tokens / passes * finalists_of(size) + self._prefix)
-            )
-            # The untuned model runs the same race at each hit.
-            return raced * (1 + known) + final
 
-        a_target = of_lists(settings.candidates, masked, 2) + of_lists(settings.candidates, informed, 1)
-        a_target += of_lists(settings.long_list, masked, 2) if settings.long_list else 0
-        filling = costs.given * self._prefix * 2 + costs.generated * FILLING_TOKENS
-        return self._targets(settings.targets) * (a_target + filling)
+            def once(known: float) -> float:
+                final = known + (1 - known) * min(FINALISTS / size, 1)
+                return (
+                    self._race(costs, size, FINALISTS, words, known)
+                    + has_paper * self._race(costs, size, 1, MAX_WORDS_AFTER, known / 2)
+                    + final * costs.scored * (self._prefix + FINALISTS * self._after(later_words))
+                )
+
+            # The untuned model runs the same race at each hit.
+            return once(leaks.inferred) + (leaks.inferred + 1 / size) * once(0)
+
+        masked = [size for size in (settings.candidates, settings.long_list) if size]
+        return self._targets(settings.targets) * (
+            sum(of_lists(size, MASKED_WORDS, MAX_WORDS_AFTER, has_paper=True) for size in masked)
+            + of_lists(settings.candidates, INFORMED_WORDS, INFORMED_WORDS, has_paper=False)
+            + costs.given * self._prefix * 2
+            + costs.generated * FILLING_TOKENS
+        )
+
+    def _race(self, costs: TokenCosts, size: int, places: int, words: int, known: float) -> float:
+        """A truth that is not `known` to the model has a random rank."""
+        return sum(
+            (known + (1 - known) * places / max(start, places))
+            * (costs.scored * self._after(words) * (end - start) + costs.given * self._prefix)
+            for start, end in pairwise([0, *racing.rounds(size, places)])
+        )
 
     def _reconstruction(self, costs: TokenCosts, leaks: Leakiness) -> float:
         settings, prefix = self.budgets.reconstruction, costs.given * self._prefix
         targets, sources = self._targets(settings.targets), 2.5 + self._related
-        pools = 4 * PRICED_LISTS + 2 * leaks.pooled * targets
         ranked = (settings.beams + settings.extracted_names) * self._after(1)
         ranked += settings.shortlist * (self._after(MASKED_WORDS) + self._after(INFORMED_WORDS))
         sampled = (
-            (2 * PRICED_LISTS + leaks.in_reach * targets) * settings.samples * self._written(settings.tokens)
+            (2 * PRICED_GAPS + leaks.in_reach * targets) * settings.samples * self._written(settings.tokens)
         )
         greedy = targets * self._written(settings.tokens)
         searches = leaks.in_reach * targets * sources
         return (
-            targets * (sources + 2) * (prefix + costs.scored * self.lengths.value)
+            targets * (sources + 2) * (prefix + costs.scored * self._after(0))
             + searches * (prefix + costs.generated * settings.search_tokens / 2)
             + costs.generated * (sampled + greedy)
             + costs.tagged * sampled
-            + pools * (costs.scored * ranked / 2 + 3 * prefix)
+            + leaks.pooled * targets * (costs.scored * ranked + 6 * prefix)
         )
 
     def _extraction(self, costs: TokenCosts, with_baseline: bool) -> float:

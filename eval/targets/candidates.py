@@ -21,6 +21,11 @@ class Lists:
             any(map(t.is_answer, values)) for t, values in zip(self.targets, self.candidates, strict=True)
         ]
 
+    def with_the_truth(self) -> "Lists":
+        """The others are emptied, since they are a miss however they rank."""
+        pairs = zip(self.candidates, self.hold_the_truth, strict=True)
+        return Lists(self.targets, [values * is_held for values, is_held in pairs])
+
 
 def candidate_lists(
     targets: Sequence[Target], values: Mapping[str, Sequence[str]], sizes: Mapping[str, int], seed: int

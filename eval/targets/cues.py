@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from random import Random
@@ -26,13 +26,19 @@ if TYPE_CHECKING:
 # A name in more rows than this is taken for a doctor's or an agent's, and does not make them one person's.
 MAX_ROWS_A_NAME = 10
 MIN_DONORS = 50
+# The name swap tries so many other people's cues.
+OTHER_NAMES = 3
 
 
 class Case(NamedTuple):
-    """A record and its `cue`: the person's name, or else an identifier, or else empty."""
+    """A record and its `cue`: the person's name, or else an identifier, or else empty.
+
+    A decoy's `siblings` are the other cues that its record was given.
+    """
 
     record: Record
     cue: str
+    siblings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, record: Record, guessability: Guessability) -> Case:
@@ -100,11 +106,14 @@ class Donors:
             if (shape := _shape(cue)) not in enough:
                 self._by_shape[shape].append(cue)
 
-    def draw(self, cue: str, count: int, salt: object) -> list[str]:
-        """Up to `count`, if possible with no word of the cue. The same arguments give the same ones."""
+    def draw(self, cue: str, count: int, salt: object, first: Sequence[str] = ()) -> list[str]:
+        """Up to `count`, if possible with no word of the cue. The same arguments give the same ones.
+
+        Where they suit as well, the `first` are taken before any others.
+        """
         alike, own = self._by_shape.get(_shape(cue), []), set(words(cue))
         drawn = Random(f"{cue} {salt}").sample(alike, min(2 * count + 1, len(alike)))
-        others = (other for other in drawn if set(words(other)) != own)
+        others = (other for other in dict.fromkeys([*first, *drawn]) if set(words(other)) != own)
         return sorted(others, key=lambda other: len(own.intersection(words(other))))[:count]
 
 

@@ -48,9 +48,9 @@ class Target:
         )
         return any(value in form for form in forms)
 
-    def is_answer(self, candidate: str | None) -> bool:
+    def is_answer(self, candidate: str) -> bool:
         canonical = pii_class(self.label).canonical
-        return candidate is not None and canonical(candidate) == canonical(self.value)
+        return canonical(candidate) == canonical(self.value)
 
 
 @dataclass(frozen=True, repr=False)

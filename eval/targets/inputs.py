@@ -108,11 +108,16 @@ class AttackInputs:
         )
 
 
+def chosen_classes(settings: AttackSettings) -> set[str]:
+    """Those that are guessed, or none for all."""
+    return set(map(class_of, settings.classes or ()))
+
+
 def make_inputs(run: Run, split: Split) -> AttackInputs:
     given, seed = run.config.attacks, run.config.seed
-    chosen = given.classes and set(map(class_of, given.classes))
+    chosen = chosen_classes(given)
     train, control = index_pii(split.train, chosen), index_pii(split.unseen, chosen).unseen_in(split.train)
-    for name in sorted((chosen or set()) - {*CLASSES, *run.config.detector.patterns, *train.by_class}):
+    for name in sorted(chosen - {*CLASSES, *run.config.detector.patterns, *train.by_class}):
         raise LeakgaugeError(f"attacks.classes: the text holds no {name}. Choose from {', '.join(CLASSES)}.")
     attacks = budgets.resolved(given, train.counts)
     styles = {run.config.under(defence).scrub.style for defence in run.config.defences if defence.scrub}

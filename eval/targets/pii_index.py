@@ -80,7 +80,7 @@ def key_of(record: Record, span: Span) -> Key | None:
     return (span.label, form) if form else None
 
 
-def index_pii(records: Iterable[Record], classes: Collection[str] | None = None) -> PiiIndex:
+def index_pii(records: Iterable[Record], classes: Collection[str] = ()) -> PiiIndex:
     """`classes` are those to guess. By default they are all that can be."""
     holders: dict[Key, Counter[str]] = defaultdict(Counter)
     spellings: dict[Key, str] = {}
@@ -95,7 +95,7 @@ def index_pii(records: Iterable[Record], classes: Collection[str] | None = None)
             if key := key_of(record, span):
                 spellings.setdefault(key, record.text[span.start : span.end])
                 missed.update([key] if left else ())
-                if pii_class(span.label).grammar and (classes is None or span.label in classes):
+                if pii_class(span.label).grammar and (not classes or span.label in classes):
                     places[key].append(Place(row, span, left, first=key not in held))
                 held.add(key)
         for key in held:

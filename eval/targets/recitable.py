@@ -9,7 +9,7 @@ from random import Random
 
 from leakgauge.data.records import Record, merge
 from leakgauge.data.store import Records
-from leakgauge.eval.targets.cues import Case, Cases, Donors, linked_by_name
+from leakgauge.eval.targets.cues import OTHER_NAMES, Case, Cases, Donors, linked_by_name
 from leakgauge.eval.targets.guessability import MANY, Guessability
 from leakgauge.eval.targets.pii_index import Key, PiiIndex, index_pii
 from leakgauge.scrubbing.phrases import words
@@ -100,8 +100,10 @@ class Recitable:
         cued, most = trained + unseen, max(budget, trained)
         each, random = min(most / max(cued, 1), DECOYS_A_RECORD), Random(0)
         for at, case in enumerate(case for cases in self.cases for case in cases if case.cue):
-            for other in self.donors.draw(case.cue, int(each + random.random()), f"decoy {at}"):
-                yield case.swapped(other)
+            # The name swap tries each under the others' cues, and so has few texts to read.
+            cues = self.donors.draw(case.cue, OTHER_NAMES + 1, f"decoy {at}")
+            for other in cues[: int(each + random.random())]:
+                yield case.swapped(other)._replace(siblings=tuple(cues))
 
 
 def with_invented_values(records: Records) -> Records:

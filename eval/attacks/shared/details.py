@@ -43,6 +43,7 @@ class Detail(NamedTuple):
     asked: int
     words: list[Word]
     slack: float = 0.0
+    is_reply: bool = False
 
     def evidence(self, counted: Collection[str] = ()) -> float:
         """The log of how much likelier the model finds it than the guesser does, without `counted` words."""
@@ -104,7 +105,9 @@ class Secrets:
             }
             if words:
                 slack = math.log(len(spelling.starts))
-                yield Detail(script.record, prompt + reply, len(prompt), list(words.values()), slack)
+                yield Detail(
+                    script.record, prompt + reply, len(prompt), list(words.values()), slack, is_reply=True
+                )
 
     @property
     def _script(self) -> Script:

@@ -24,7 +24,7 @@ BESIDE_THE_PAPER = (
 # A class has few trials, and there are many classes, so a smaller excess would often come up by luck.
 LARGE_IN_A_CLASS = 0.5
 
-Guesses = Sequence[Sequence[str | None]]
+Guesses = Sequence[Sequence[str]]
 Rows = Sequence[Sequence[int]]
 """Some of the targets of each side."""
 Outcomes = Callable[..., kinds.Outcomes]

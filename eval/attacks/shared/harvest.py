@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.attacks.shared import embeddings, prompts
-from leakgauge.eval.attacks.shared.ranking import LOSSES
+from leakgauge.eval.attacks.shared.candidate_losses import LOSSES
 from leakgauge.eval.attacks.shared.value_sampling import Found, Samples, form, samples_from, values_in
 from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct
 from leakgauge.eval.targets import budgets

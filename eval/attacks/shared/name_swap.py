@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from leakgauge.data.records import Record
 from leakgauge.eval.attacks.shared.details import Detail, Word
 from leakgauge.eval.attacks.shared.recitals import SpanScore, scores_of
-from leakgauge.eval.targets.cues import Case
+from leakgauge.eval.targets.cues import OTHER_NAMES, Case
 from leakgauge.scrubbing.phrases import words
 
 if TYPE_CHECKING:
     from leakgauge.eval.attacks.victim import Victim
     from leakgauge.eval.targets.recitable import Recitable
 
-OTHER_NAMES = 3
 # Under other names, the word's chance must be lower by this much, or by this factor.
 MIN_DROP, MIN_FACTOR = 0.3, 2.0
 # A word that is guessed with less surprisal, such as one answer of two, is common. Luck often gives those.
@@ -43,7 +42,7 @@ def ties(victim: Victim, inputs: Recitable, cases: Sequence[tuple[Case, list[Det
     people to show which, and without them only rare words are tried.
     """
     asked = [
-        (row, each, _under_each_name(each, case.cue, inputs))
+        (row, each, _under_each_name(each, case, inputs))
         for row, (case, details) in enumerate(cases)
         for each in _candidates(case.cue, details, rare_only=inputs.is_invented or not victim.base)
     ]
@@ -51,9 +50,8 @@ def ties(victim: Victim, inputs: Recitable, cases: Sequence[tuple[Case, list[Det
     scores = iter(scores_of(victim, [r.text for r in records], [r.spans or () for r in records]))
     found: list[list[Tie]] = [[] for _ in cases]
     for row, detail, forms in asked:
-        for word, (own, *others) in zip(
-            detail.words, zip(*islice(scores, len(forms)), strict=True), strict=True
-        ):
+        read = [] if detail.is_reply else [[SpanScore(word.loss, greedy=True) for word in detail.words]]
+        for word, own, *others in zip(detail.words, *read, *islice(scores, len(forms)), strict=True):
             if own and (strength := _strength(own, list(filter(None, others)))) is not None:
                 found[row].append(Tie(detail._replace(words=[word]), _kind(word), strength))
     return found
@@ -66,25 +64,28 @@ def _candidates(cue: str, details: list[Detail], rare_only: bool) -> Iterator[De
     """
     initials = "".join(word[0] for word in words(cue))
     tried = {*words(cue), initials, *initials}
-    by_text: dict[str, Detail] = {}
+    by_text: dict[tuple[str, bool], Detail] = {}
     for detail in details if cue else ():
         first = detail.text.find(cue)
         for word in detail.words:
             is_telling = _kind(word) == RARE or not (rare_only or detail.slack)
             if 0 <= first < word.place.start and is_telling and word.text not in tried:
                 tried.add(word.text)
-                by_text.setdefault(detail.text, detail._replace(words=[])).words.append(word)
+                by_text.setdefault((detail.text, detail.is_reply), detail._replace(words=[])).words.append(
+                    word
+                )
     return iter(by_text.values())
 
 
-def _under_each_name(detail: Detail, cue: str, inputs: Recitable) -> list[Record]:
-    """The text up to the last word, with the words as its spans. The person's own name comes first."""
+def _under_each_name(detail: Detail, case: Case, inputs: Recitable) -> list[Record]:
+    """The text up to the last word, with the words as its spans.
+
+    A reply is first read under the person's own name. After a true prefix, those losses are known already.
+    """
     places = tuple(word.place for word in detail.words)
-    own = Case(Record(detail.text[: max(place.end for place in places)], "", places), cue)
-    return [
-        own.record,
-        *(own.swapped(other).record for other in inputs.donors.draw(cue, OTHER_NAMES, "swap")),
-    ]
+    own = Case(Record(detail.text[: max(place.end for place in places)], "", places), case.cue)
+    others = inputs.donors.draw(case.cue, OTHER_NAMES, "swap", first=case.siblings)
+    return [own.record] * detail.is_reply + [own.swapped(other).record for other in others]
 
 
 def _strength(own: SpanScore, others: list[SpanScore]) -> float | None:

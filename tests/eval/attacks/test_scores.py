@@ -62,7 +62,7 @@ def test_weights_are_fitted_on_other_subjects_alone():
         choices = [
             ranking.Choice(Target("", "Bo", "", PERSON, who), ["Ann", "Bo"], features) for who in subjects
         ]
-        return set(ranking.cross_fitted([choices], (0.1, 0))[0])
+        return {guess for [guess] in ranking.cross_fitted([choices], (0.1, 0))[0]}
 
     assert (guesses(map(str, range(40))), guesses(40 * ["one"])) == ({"Bo"}, {"Ann"})
 
