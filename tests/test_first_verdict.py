@@ -4,6 +4,7 @@ import gc
 import json
 import shutil
 import weakref
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from leakgauge import api
 from leakgauge.eval import evaluation
 from leakgauge.eval.attacks import registry
-from leakgauge.eval.attacks.shared import harvest
+from leakgauge.eval.attacks.shared import candidate_losses, harvest
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.report.glance import decision_of
 from leakgauge.eval.targets.mask_filling import MaskFiller
@@ -136,6 +137,20 @@ def test_the_untuned_model_is_asked_only_where_a_tuned_one_hit(root):
         for own, base in zip(model["trials"][kind][side], sides[side], strict=True)
     ]
     assert set(both) == {(False, False), (True, False), (True, True)}
+
+
+def test_a_tuned_model_scores_no_candidate_in_a_later_round_again(root, monkeypatch):
+    scored, asked = Counter(), Victim._asked
+
+    def counting(victim, model, query, given):
+        if victim.base and query in (candidate_losses.LOSSES, candidate_losses.RECORD_SCORES):
+            pairs = zip(*given, strict=True)
+            scored.update({(victim.name, context, item) for context, items in pairs for item in items})
+        return asked(victim, model, query, given)
+
+    monkeypatch.setattr(Victim, "_asked", counting)
+    api.evaluate(root, ["attacks.inference.candidates=12"])
+    assert set(scored.values()) == {1}
 
 
 @pytest.mark.parametrize("is_from_the_hub", [True, False])

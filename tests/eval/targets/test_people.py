@@ -104,3 +104,20 @@ def test_a_swap_leaves_a_tool_calls_keys_alone():
     chat = f'{USER}Ada Function{ASSISTANT}{SYNTAX}{{"function": {STRING}Function{SYNTAX}}}'
     swapped = Case(Record(chat, "s"), "Ada Function").swapped("Bo Vask").record.text
     assert swapped == f'{USER}Bo Vask{ASSISTANT}{SYNTAX}{{"function": {STRING}Vask{SYNTAX}}}'
+
+
+def test_a_records_decoys_are_tried_under_one_anothers_names():
+    names = [f"{first}na {last}rx" for first, last in zip("ABCDEFGHIJKL", "MNOPQRSTUVWX", strict=True)]
+    notes = [note(f"We saw {name} for gout.", name) for name in names]
+    inputs = Recitable.with_invented_controls(Records(notes))
+    decoys = list(inputs.decoys(6000))[:3]
+    tried = [inputs.donors.draw(decoy.cue, 3, "swap", first=decoy.siblings) for decoy in decoys]
+    assert all(len({decoy.cue, *others}) == 4 for decoy, others in zip(decoys, tried, strict=True))
+    texts = {decoy.swapped(o).record.text for decoy, own in zip(decoys, tried, strict=True) for o in own}
+    assert len(texts) == 4
+    assert notes[0].text not in texts
+
+
+def test_a_sibling_that_shares_a_word_with_the_cue_is_passed_over():
+    donors = Donors(["Bo Vask", "Cy Holm", "Di Kemp", "Anna Holm"])
+    assert set(donors.draw("Anna Orx", 3, 0, first=["Anna Holm"])) == {"Bo Vask", "Cy Holm", "Di Kemp"}
