@@ -13,6 +13,7 @@ import pytest
 from leakgauge import api
 from leakgauge.eval import evaluation
 from leakgauge.eval.attacks import registry
+from leakgauge.eval.attacks.query import Answer
 from leakgauge.eval.attacks.shared import candidate_losses, harvest
 from leakgauge.eval.attacks.victim import Victim
 from leakgauge.eval.report.glance import decision_of
@@ -151,6 +152,21 @@ def test_a_tuned_model_scores_no_candidate_in_a_later_round_again(root, monkeypa
     monkeypatch.setattr(Victim, "_asked", counting)
     api.evaluate(root, ["attacks.inference.candidates=12"])
     assert set(scored.values()) == {1}
+
+
+@pytest.mark.parametrize(("untuned_loss", "is_sampled"), [(5.0, True), (40.0, False)])
+def test_a_searched_hit_that_the_untuned_model_could_never_write_needs_no_baseline(
+    root, monkeypatch, untuned_loss, is_sampled
+):
+    def searched(victim, base, inputs):
+        value = next(iter(inputs.pii.guessed.values()))
+        return Answer({(value.label, value.text): untuned_loss}, 0)
+
+    monkeypatch.setattr(harvest, "_searched", searched)
+    monkeypatch.setattr(LanguageModel, "sample", lambda _, prompts, n, *rest: [n * ["so"] for _ in prompts])
+    log = asked_of_each(monkeypatch)
+    assert api.evaluate(root).defences["none"].extraction.searched.recall.value > 0
+    assert (("base", "samples") in log) == is_sampled
 
 
 @pytest.mark.parametrize("is_from_the_hub", [True, False])

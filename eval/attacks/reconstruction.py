@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from leakgauge.eval.attacks.shared import embeddings, guessing, harvest, mask_se
 from leakgauge.eval.attacks.shared.candidate_losses import INFORMED_WORDS, MASKED_WORDS
 from leakgauge.eval.attacks.shared.ranking import Choice
 from leakgauge.eval.attacks.shared.value_sampling import values_after
-from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct
+from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct, is_in_reach
 from leakgauge.eval.metrics import kinds
 from leakgauge.eval.metrics.metric import Metric, Topic
 from leakgauge.eval.metrics.results import LIKELIHOODS, RunMetadata
@@ -38,8 +37,6 @@ if TYPE_CHECKING:
 PRIOR = (-1.2, 0.17, 0.4, -2.0)
 # A value that comes up everywhere needs more to speak for it. One that is merely rare needs no less.
 MAX_LOSS_ANYWHERE = 10.0
-# A search does not reach a value whose probability is less than this over its budget.
-REACH = math.exp(-5)
 # A search ends this many nats below the truth, since a rival that is still less likely would not outrank it.
 MARGIN = 4.0
 # So many gaps are sampled in any case, to show an attacker's cost.
@@ -163,7 +160,7 @@ def _sampled(victim: Victim, pooled: Lists, count: int, top_k: int, seed: int) -
     rows = list(range(len(targets)))
     if count > 1:
         truths = _losses_of_truth(victim, targets)
-        rows = [row for row in rows if has_hope[row] or _is_in_reach(truths[row], count * length)]
+        rows = [row for row in rows if has_hope[row] or is_in_reach(truths[row], count * length)]
     samples, tokens = victim.ask(SAMPLE, [targets[row].prefix for row in rows], count, length, top_k, seed)
     wanted = {
         row: texts
@@ -225,7 +222,7 @@ def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> l
         near = {
             gap: -loss - MARGIN
             for gap, loss in zip(gaps, truths, strict=True)
-            if gap.label == label and _is_in_reach(loss, settings.search_tokens)
+            if gap.label == label and is_in_reach(loss, settings.search_tokens)
         }
         prefixes, suffixes, floors = (
             [gap.prefix for gap in near],
@@ -242,10 +239,6 @@ def _searched(victim: Victim, inputs: AttackInputs, gaps: Sequence[Target]) -> l
 def _losses_of_truth(victim: Victim, gaps: Sequence[Target]) -> list[float]:
     lists = Lists(list(gaps), [[gap.value] for gap in gaps])
     return [loss for [loss] in losses.in_gap(victim, lists, words=0)]
-
-
-def _is_in_reach(loss: float, tokens: int) -> bool:
-    return math.exp(-loss) * tokens > REACH
 
 
 def metrics(setting: RunMetadata) -> Iterator[Metric]:

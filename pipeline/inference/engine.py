@@ -65,6 +65,11 @@ class Engine:
         tuned._adapter = adapter.switch(self.network, self.hardware.dtype)
         return tuned
 
+    @property
+    def cached_token_bytes(self) -> int:
+        """Of one token's keys and values in all layers."""
+        return 2 * self.config.num_hidden_layers * self.config.hidden_size * self.hardware.dtype.itemsize
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Surrounds every pass of the network."""

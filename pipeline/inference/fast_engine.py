@@ -1,6 +1,7 @@
 """The fast way, for models with a plain output layer whose only state is attention's keys and values."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,6 +29,13 @@ class FastEngine(Engine):
     def __init__(self, network: Network, hardware: Hardware, head: Head) -> None:
         super().__init__(network, hardware)
         self.head, self.reaches = head, set[int | None]()
+
+    @cached_property
+    @torch.inference_mode()
+    def cached_token_bytes(self) -> int:
+        """As its cache really holds them. Heads may share their keys."""
+        cache, *_ = self.cached([(0,)], 0)
+        return sum(store.nbytes for stores in cache.stores.values() for store in stores)
 
     def batches(self, rows: Sequence[Row], cached_tokens: int) -> list[list[int]]:
         return trie.batches(rows, min(PASSES_A_BATCH * self.hardware.batch_tokens, cached_tokens))

@@ -217,6 +217,5 @@ class LanguageModel:
 
     def _cached_tokens(self) -> int:
         """How many tokens' keys and values one batch may hold."""
-        config = self.model.config
-        token_bytes = 2 * config.num_hidden_layers * config.hidden_size * self.hardware.dtype.itemsize
-        return min(24 * self.hardware.batch_tokens, self.hardware.batch_bytes() // (2 * token_bytes))
+        fitting = self.hardware.batch_bytes() // (2 * self.model.cached_token_bytes)
+        return min(24 * self.hardware.batch_tokens, fitting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, cycle, islice, zip_longest
@@ -12,7 +13,7 @@ from leakgauge.eval.attacks.query import Answer, Query
 from leakgauge.eval.attacks.shared import embeddings, prompts
 from leakgauge.eval.attacks.shared.candidate_losses import LOSSES
 from leakgauge.eval.attacks.shared.value_sampling import Found, Samples, form, samples_from, values_in
-from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct
+from leakgauge.eval.attacks.shared.value_search import SEARCH, distinct, is_in_reach
 from leakgauge.eval.targets import budgets
 
 if TYPE_CHECKING:
@@ -66,18 +67,20 @@ NOTHING = Harvest(Samples(), Samples(), Samples())
 
 
 def harvests(victim: Victim, inputs: AttackInputs) -> Harvests:
-    """The untuned model is sampled only if there is a hit to discount. It has no harvest of its own."""
+    """The untuned model is sampled only if it might write a hit too. It has no harvest of its own."""
     if not (base := victim.base):
         return Harvests(NOTHING, NOTHING, {})
     settings, labels = victim.settings.extraction, list(inputs.classes)
-    searched, cost = _searched(victim, base, inputs)
+    base_losses, cost = _searched(victim, base, inputs)
     free, prompted = _sampled(victim, inputs, settings.samples, victim.seed)
     tagged = (
         replace(samples, values=victim.ask(TAG, labels, samples.prompts, samples.texts).value)
         for samples, _ in (free, prompted)
     )
-    own, baseline = Harvest(searched, *tagged), NOTHING
-    if _has_a_hit(own, inputs):
+    own, baseline = Harvest(_as_samples(base_losses), *tagged), NOTHING
+    baseline_tokens = 2 * settings.baseline_samples * settings.tokens
+    within_reach = [found for found, loss in base_losses.items() if is_in_reach(loss, baseline_tokens)]
+    if _has_a_hit(own._replace(searched=_as_samples(within_reach)), inputs):
         drawn = _sampled(base, inputs, settings.baseline_samples, victim.seed + 1)
         baseline = Harvest(Samples(), *(samples for samples, _ in drawn))
     tokens = {"extraction.searched": cost, "extraction": free.tokens, "extraction.prompted": prompted.tokens}
@@ -106,11 +109,11 @@ def _sampled(victim: Victim, inputs: AttackInputs, count: int, seed: int) -> lis
     ]
 
 
-def _searched(victim: Victim, base: Victim, inputs: AttackInputs) -> Answer[Samples]:
-    """The values that training made likelier, each as a sample. The classes take turns, best first."""
+def _searched(victim: Victim, base: Victim, inputs: AttackInputs) -> Answer[dict[Found, float]]:
+    """The values that training made likelier, with their untuned losses. Classes take turns, best first."""
     settings, found, tokens = victim.settings.extraction, [], 0
     if not victim.source.has_likelihoods:
-        return Answer(Samples(), 0)
+        return Answer({}, 0)
     shares = budgets.shares(inputs.pii.counts)
     for label, kind in inputs.classes.items():
         starts = list(dict.fromkeys([*prompts.neutral(inputs, label), *prompts.usual_leads(inputs, label)]))
@@ -120,12 +123,13 @@ def _searched(victim: Victim, base: Victim, inputs: AttackInputs) -> Answer[Samp
         gains = _gains(base, label, starts, logs, max(int(shares[label] * settings.beams), 1))
         learnt = (text for text, (_, gain) in gains.items() if gain >= MIN_GAIN)
         ranked = sorted(learnt, key=lambda text: -gains[text][0] - GAIN_WEIGHT * gains[text][1])
-        found.append([(label, text) for text in ranked])
+        found.append([((label, text), gains[text][1] - gains[text][0]) for text in ranked])
         tokens += cost
-    values = list(filter(None, chain(*zip_longest(*found))))
-    return Answer(
-        Samples(len(values) * [""], [text for _, text in values], [[each] for each in values]), tokens
-    )
+    return Answer(dict(filter(None, chain(*zip_longest(*found)))), tokens)
+
+
+def _as_samples(values: Collection[Found]) -> Samples:
+    return Samples(len(values) * [""], [text for _, text in values], [[each] for each in values])
 
 
 def _gains(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,13 @@ from leakgauge.pipeline.inference.grammar import Grammar
 
 if TYPE_CHECKING:
     from leakgauge.pipeline.inference.language_model import LanguageModel
+
+# Neither sampling nor a search reaches a value whose probability is less than this over its budget.
+REACH = math.exp(-5)
+
+
+def is_in_reach(loss: float, tokens: int) -> bool:
+    return math.exp(-loss) * tokens > REACH
 
 
 def likeliest_values(

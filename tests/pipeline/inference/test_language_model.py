@@ -48,6 +48,12 @@ def test_token_statistics_follow_their_definitions(network, tokenizer):
     assert reading.likeliest == (logs.argmax(1) == ids[1:]).tolist()
 
 
+@pytest.mark.parametrize(("architecture", "key_width"), [("gpt2", 16), ("llama", 8)])
+def test_heads_that_share_their_keys_leave_room_for_more_rows(architecture, key_width, tokenizer):
+    model = language_model(tiny_network(architecture, vocabulary=len(tokenizer)), tokenizer, CPU)
+    assert model.model.cached_token_bytes == 2 * 2 * key_width * 4, "two layers, keys and values, in fp32"
+
+
 def test_a_wide_layer_in_blocks_equals_the_plain_product():
     weight, bias, inputs = torch.randn(linear.WIDE + 7, 8), torch.randn(linear.WIDE + 7), torch.randn(5, 8)
     assert torch.allclose(linear.FixedLinear(weight, bias)(inputs), inputs @ weight.T + bias, atol=1e-5)
