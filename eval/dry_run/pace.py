@@ -58,7 +58,7 @@ def of_attacks(base_lm: BaseLM, texts: Sequence[str], tagged: float) -> tuple[To
 
     return TokenCosts(
         given=seconds(lambda: model.losses_after(plain, len(plain) * [["."]])) / tokens,
-        scored=seconds(lambda: model.read(plain)) / tokens,
+        scored=seconds(lambda: model.score_variants([plain])) / tokens,
         generated=seconds(sample) / max(model.query_tokens, SAMPLES),
         tagged=tagged * sum(map(len, plain)) / tokens,
     ), loading

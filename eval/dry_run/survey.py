@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from leakgauge.configs.model_source import ModelSource
@@ -16,6 +16,7 @@ from leakgauge.eval.targets.pii_index import index_pii
 from leakgauge.pipeline.models.tokens import Encoder
 from leakgauge.pipeline.run import Run
 from leakgauge.runtime.sequences import spaced
+from leakgauge.scrubbing.detector import Detector
 
 PROBE_CHARS = 40_000
 
@@ -35,21 +36,13 @@ class Survey:
 
     @classmethod
     def of(cls, run: Run, split: Split) -> "Survey":
-        probed = spaced(split.train, PROBE_RECORDS)
-        probed = spaced(probed, max(len(probed) * PROBE_CHARS // sum(len(r.text) for r in probed), 2))
-        texts, detector = [record.text for record in probed], run.detector.for_measuring()
-        detector.find_all(texts[:2])  # the first call pays for loading
-        started, found = time.perf_counter(), detector.find_all(texts)
-        pace = (time.perf_counter() - started) / sum(map(len, texts))
-        records = [
-            replace(record, spans=merge(spans)) if record.spans is None else record
-            for record, spans in zip(probed, found, strict=True)
-        ]
-        chosen = chosen_classes(run.config.attacks)
-        values, controls = (
-            _distinct_values(records, chosen, len(part))
-            for part in (split.train, split.unseen or split.train)
-        )
+        detector, chosen = run.detector.for_measuring(), chosen_classes(run.config.attacks)
+        probed, unseen = _probe(split.train), _probe(split.unseen or split.train)
+        detector.find_all([record.text for record in probed[:2]])  # the first call pays for loading
+        started, records = time.perf_counter(), _with_spans(probed, detector)
+        pace = (time.perf_counter() - started) / sum(len(record.text) for record in probed)
+        values = _distinct_values(records, chosen, len(split.train))
+        controls = _distinct_values(_with_spans(unseen, detector), chosen, len(split.unseen or split.train))
         attacked = len(split.train) + len(split.heldout if run.heldout else split.control)
         unlabelled = attacked * any(record.spans is None for record in probed)
         resolved = budgets.resolved(run.config.attacks, values)
@@ -63,6 +56,19 @@ class Survey:
     def workload(self, encoder: Encoder) -> Workload:
         lengths = Lengths.of(self.records, encoder)
         return Workload(self.budgets, self.source, self.split, lengths, self.values, self.controls)
+
+
+def _probe(part: Sequence[Record]) -> Sequence[Record]:
+    some = spaced(part, PROBE_RECORDS)
+    return spaced(some, max(len(some) * PROBE_CHARS // sum(len(record.text) for record in some), 2))
+
+
+def _with_spans(records: Sequence[Record], detector: Detector) -> list[Record]:
+    found = detector.find_all([record.text for record in records])
+    return [
+        replace(record, spans=merge(spans)) if record.spans is None else record
+        for record, spans in zip(records, found, strict=True)
+    ]
 
 
 def _distinct_values(sample: list[Record], classes: Collection[str], records: int) -> dict[str, int]:

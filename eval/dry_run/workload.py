@@ -10,7 +10,7 @@ from typing import NamedTuple
 from leakgauge.configs.model_source import ModelSource
 from leakgauge.configs.schema import AttackSettings
 from leakgauge.data import chats
-from leakgauge.data.records import Record
+from leakgauge.data.records import PERSON, Record
 from leakgauge.data.splitting import Split
 from leakgauge.eval.attacks.inference import FINALISTS
 from leakgauge.eval.attacks.reconstruction import PRICED_GAPS
@@ -32,12 +32,13 @@ CHAT_WORDINGS, TEXT_WORDINGS, HABITS = 30, 4, 3
 SWAPPED, DECOY_SWAPPED = 1.0, 0.6
 # The tokens that filling a target's masks takes.
 FILLING_TOKENS = 25
+MIN_LEARNABLE = 0.25
 
 
 class Leakiness(NamedTuple):
     """The shares of all targets that inference hits, that a search can reach, and whose pool holds the truth.
 
-    Only the attacks can tell. These are what is usual with a defence, and with none.
+    Only the attacks can tell. These are what is usual for names, with a defence and with none.
     """
 
     inferred: float
@@ -117,9 +118,10 @@ class Workload:
         found = {"perplexity": self._reading(costs), "recitation": self._recitation(costs, model)}
         if not (model.is_tuned and self.values):
             return found
-        leaks = DEFENDED if model.is_scrubbed or model.is_private else UNDEFENDED
+        usual = DEFENDED if model.is_scrubbed or model.is_private else UNDEFENDED
+        leaks = Leakiness(*(self._learnable * share for share in usual))
         found["decoys"] = self._decoys(costs, leaks)
-        samples = self._extraction(costs, is_first)
+        samples = self._extraction(costs, is_first * self._learnable)
         if not self.source.has_likelihoods:
             return found | {"extraction": samples}
         drawn = self.budgets.extraction
@@ -144,6 +146,11 @@ class Workload:
     @property
     def _is_chat(self) -> bool:
         return chats.is_chat(self.split.train[0].text)
+
+    @property
+    def _learnable(self) -> float:
+        """How much of the usual leak to expect. A few epochs teach names far more than long numbers."""
+        return max(self.values.get(PERSON, 0) / sum(self.values.values()), MIN_LEARNABLE)
 
     @property
     def _prefix(self) -> float:
@@ -253,11 +260,11 @@ class Workload:
             + leaks.pooled * targets * (costs.scored * ranked + 6 * prefix)
         )
 
-    def _extraction(self, costs: TokenCosts, with_baseline: bool) -> float:
+    def _extraction(self, costs: TokenCosts, baseline_chance: float) -> float:
         settings = self.budgets.extraction
         lengths = settings.tokens, settings.tokens if self._is_chat else settings.prompted_tokens
         own = settings.samples * sum(map(self._written, lengths))
-        baseline = with_baseline * settings.baseline_samples * sum(lengths)
+        baseline = baseline_chance * settings.baseline_samples * sum(lengths)
         searched = self.source.has_likelihoods * settings.search_tokens
         return (
             costs.generated * (own + baseline + searched)
