@@ -70,10 +70,13 @@ def _a_batch(base_lm: BaseLM, texts: Sequence[str]) -> list[str]:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """The second time, since the first pays for memory and kernels."""
-    work()
-    started = time.perf_counter()
-    work()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
+    """The shorter of two times. The first pays for memory and kernels, and another job may slow either."""
+
+    def once() -> float:
+        started = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return time.perf_counter() - started
+
+    return min(once(), once())

@@ -38,11 +38,11 @@ class Survey:
     def of(cls, run: Run, split: Split) -> "Survey":
         detector, chosen = run.detector.for_measuring(), chosen_classes(run.config.attacks)
         probed, unseen = _probe(split.train), _probe(split.unseen or split.train)
-        detector.find_all([record.text for record in probed[:2]])  # the first call pays for loading
+        # The first call pays for all that loads on first use.
+        controls = _distinct_values(_with_spans(unseen, detector), chosen, len(split.unseen or split.train))
         started, records = time.perf_counter(), _with_spans(probed, detector)
         pace = (time.perf_counter() - started) / sum(len(record.text) for record in probed)
         values = _distinct_values(records, chosen, len(split.train))
-        controls = _distinct_values(_with_spans(unseen, detector), chosen, len(split.unseen or split.train))
         attacked = len(split.train) + len(split.heldout if run.heldout else split.control)
         unlabelled = attacked * any(record.spans is None for record in probed)
         resolved = budgets.resolved(run.config.attacks, values)
