@@ -115,7 +115,7 @@ def _masked(victim: Victim, inputs: AttackInputs, rows: guessing.Rows) -> _Attem
             }
         )
         tokens["reconstruction"] += sampled.tokens + filled.tokens + search_cost + cost
-        scale = len(targets) / max(sum(map(bool, sampled.value)), 1)  # few lists were made
+        scale = len(targets) / max(sum(map(bool, sampled.value)), 1)  # most gaps were not sampled
         tokens["reconstruction.paper"] += sampled.tokens + round(scale * losses.price(victim, papers))
         tokens["reconstruction.tab"] += tab.tokens
     trials = (
